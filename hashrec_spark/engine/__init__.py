@@ -1,0 +1,1 @@
+"""The Spark session, and running kernels over blocks of data."""

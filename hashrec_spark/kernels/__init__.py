@@ -1,0 +1,1 @@
+"""Compiled numerical routines. Nothing here knows of Spark."""

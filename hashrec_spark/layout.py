@@ -1,0 +1,37 @@
+"""The columns that rows have between ingest and export, whatever the user calls them.
+
+Interactions are ``(*keys, value, time)`` and trust links ``(truster, trustee, value)``. An id
+is a ``bigint`` or a ``string``, and an integer equals its decimal text. ``value`` is a double, 1
+where the input has none. ``time``, which may be absent or null, is milliseconds since 1970. Repeats
+are kept as they came, and are merged when the rows are packed.
+"""
+
+from typing import Literal
+
+from hashrec_spark.settings import Settings
+
+USER, ITEM, TRUSTER, TRUSTEE = "user", "item", "truster", "trustee"
+VALUE, TIME = "value", "time"
+LIST_COLUMNS = ("rank", "score", "origin")
+
+
+def key_columns(order: int) -> tuple[str, ...]:
+    """Name the id columns of a matrix (order 2) or a tensor. The target comes last."""
+    if order == 2:
+        return (USER, ITEM)
+    return (*(f"source_{i}" for i in range(1, order)), "target")
+
+
+class Layout(Settings):
+    """What one set of interactions looks like."""
+
+    names: tuple[str, ...] = (USER, ITEM)
+    """What the output calls each id column."""
+    id_types: tuple[str, ...] = ("string", "string")
+    """The Spark SQL type that each id column came in, and goes out in."""
+    values: Literal["rating", "count"] = "count"
+    """What a value means."""
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return key_columns(len(self.names))

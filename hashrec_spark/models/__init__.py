@@ -1,0 +1,1 @@
+"""The models: settings, trainers and what they learn."""

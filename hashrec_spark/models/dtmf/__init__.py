@@ -1,0 +1,1 @@
+"""Discrete trust-aware matrix factorisation (Guo et al. 2019)."""

@@ -1,0 +1,1 @@
+"""Learning to hash with tensor data (Yin, Wu and Wang 2015)."""

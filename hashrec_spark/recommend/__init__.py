@@ -1,0 +1,1 @@
+"""From a model to lists: candidates, re-ranking, fallbacks and export."""

@@ -1,0 +1,86 @@
+"""What the ``versions`` table says of each ingest, model and set of lists."""
+
+from __future__ import annotations
+
+import uuid
+from datetime import UTC, datetime
+from typing import Any, ClassVar
+
+from pydantic import Field
+
+from hashrec_spark.layout import Layout
+from hashrec_spark.settings import Settings
+
+FORMAT_VERSION = 1
+
+
+def new_id() -> str:
+    """Unique, and in order of time."""
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:6]}"
+
+
+class Record(Settings):
+    kind: ClassVar[str]
+    id: str = Field(default_factory=new_id)
+    run_id: str
+    created: datetime = Field(default_factory=lambda: datetime.now(UTC))
+
+
+class Batch(Settings):
+    """Rows that were written together, as one version of ``interactions`` or ``trust``."""
+
+    id: str
+    columns: tuple[str, ...]
+    """The stored columns that this batch fills."""
+    rows: int
+    """How many it holds, before repeats are merged."""
+    rejected: int = 0
+    self_links: int = 0
+    inputs: tuple[str, ...] = ()
+    """One fingerprint for each file or table version that it was read from."""
+
+
+class Ingest(Record):
+    kind = "ingest"
+    layout: Layout
+    interactions: tuple[Batch, ...]
+    trust: tuple[Batch, ...] = ()
+    names: str | None = None
+    """The version of the ``names`` table, ``(column, id, name)``, if the input has names."""
+    fingerprint: str | None = None
+    """Equal for two ingests of the same inputs under the same settings."""
+    counts: dict[str, int] = Field(default_factory=dict)
+    """Entities of each kind, and distinct interactions and links."""
+
+
+class Model(Record):
+    kind = "model"
+    ingest: str
+    started_from: str | None
+    """The model that was current when training began."""
+    family: str
+    settings: dict[str, Any]
+    layout: Layout
+    figures: dict[str, Any] = Field(default_factory=dict)
+    """What training measured: the objective by iteration, bit balance and so on."""
+
+
+class Lists(Record):
+    kind = "lists"
+    model: str
+    ingest: str
+    layout: Layout
+    settings: dict[str, Any]
+    whole: bool
+    """False for a subset, which is never published."""
+    origins: dict[str, int]
+    """How many rows have each origin."""
+
+
+class Publication(Record):
+    """The pointer. The one with the highest sequence names what is current."""
+
+    kind = "publication"
+    sequence: int
+    model: str
+    lists: str
