@@ -1,0 +1,60 @@
+"""The array shapes that every layer shares. Importing this compiles nothing."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+class Csr(NamedTuple):
+    """Sparse rows. Row ``i`` holds entries ``indptr[i]`` to ``indptr[i + 1]``, sorted by column.
+
+    [[0, 5, 0],      indptr  = [0, 1, 1, 3]
+     [0, 0, 0],      columns = [1, 0, 2]
+     [3, 0, 4]]      values  = [5, 3, 4]
+    """
+
+    indptr: Array
+    """int64, (rows + 1,)."""
+    columns: Array
+    """int32, (entries,); or (entries, n) for a tensor that has n indexes besides the row."""
+    values: Array
+    """float32, (entries,)."""
+
+    @classmethod
+    def empty(cls, rows: int) -> "Csr":
+        return cls(np.zeros(rows + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
+
+    @property
+    def lengths(self) -> Array:
+        return np.diff(self.indptr)
+
+    @property
+    def rows(self) -> Array:
+        """The row of each entry."""
+        return np.repeat(np.arange(len(self.indptr) - 1, dtype=np.int32), self.lengths)
+
+    def where(self, kept: Array) -> "Csr":
+        """Only the entries that a mask keeps."""
+        if kept.all():
+            return self
+        before = np.concatenate(([0], np.cumsum(kept)))
+        return Csr(before[self.indptr], self.columns[kept], self.values[kept])
+
+    def take(self, rows: Array) -> "Csr":
+        lengths = self.indptr[rows + 1] - self.indptr[rows]
+        indptr = np.concatenate(([0], np.cumsum(lengths)))
+        entries = np.arange(indptr[-1]) + np.repeat(self.indptr[rows] - indptr[:-1], lengths)
+        return Csr(indptr, self.columns[entries], self.values[entries])
+
+
+def to_half(values: Array) -> Array:
+    """Round to bfloat16, held as uint16. Factors travel and are stored in this form."""
+    bits = np.ascontiguousarray(values, np.float32).view(np.uint32)
+    return ((bits + np.uint32(0x8000)) >> np.uint32(16)).astype(np.uint16)
+
+
+def from_half(values: Array) -> Array:
+    return np.left_shift(values, 16, dtype=np.uint32).view(np.float32)

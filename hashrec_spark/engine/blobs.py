@@ -1,0 +1,29 @@
+"""Python values in transit through a DataFrame, as rows of one binary column."""
+
+import pickle
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial, reduce
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+
+from hashrec_spark.engine.base import Reader
+
+SCHEMA = "blob binary"
+
+
+def scan(sources: Sequence[tuple[DataFrame, Reader[Any]]]) -> DataFrame:
+    frames = (frame.mapInArrow(partial(_pickled, read), SCHEMA) for frame, read in sources)
+    return reduce(lambda a, b: a.union(b), frames)
+
+
+def unpickled(batches: Iterable[pa.RecordBatch]) -> Iterator[Any]:
+    for batch in batches:
+        for blob in batch.column("blob"):
+            yield pickle.loads(blob.as_buffer())
+
+
+def _pickled(read: Reader[Any], batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    for value in read(iter(batches)):
+        yield pa.record_batch({"blob": [pickle.dumps(value, pickle.HIGHEST_PROTOCOL)]})

@@ -1,0 +1,62 @@
+"""Read rows from Spark into compact chunks. This runs in Arrow's workers, which never load numba."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hashrec_spark.arrays import Array
+
+_ROWS, _BYTES = 2_500_000, 96 * 2**20
+NO_TIME = np.iinfo(np.int64).min
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Some rows of one relation."""
+
+    relation: str
+    ids: list[pa.Array]
+    """For each id column, its distinct ids as text."""
+    codes: list[Array]
+    """For each id column, each row's place in ``ids``."""
+    payload: dict[str, Array]
+    """The other columns: doubles as float32, integers as int64, binary as (n, width) uint8."""
+
+
+def read_chunks(relation: str, id_count: int, batches: Iterator[pa.RecordBatch]) -> Iterator[Chunk]:
+    waiting: list[pa.RecordBatch] = []
+    rows = size = 0
+    for batch in batches:
+        waiting.append(batch)
+        rows, size = rows + len(batch), size + batch.nbytes
+        if rows >= _ROWS or size >= _BYTES:
+            yield _chunk(relation, id_count, pa.Table.from_batches(waiting))
+            waiting, rows, size = [], 0, 0
+    if rows:
+        yield _chunk(relation, id_count, pa.Table.from_batches(waiting))
+
+
+def _chunk(relation: str, id_count: int, table: pa.Table) -> Chunk:
+    encoded = [pc.dictionary_encode(column.combine_chunks()) for column in table.columns[:id_count]]
+    return Chunk(
+        relation,
+        [column.dictionary.cast(pa.large_string()) for column in encoded],
+        [c.indices.to_numpy().astype(np.min_scalar_type(len(c.dictionary))) for c in encoded],
+        {name: _numbers(table[name].combine_chunks()) for name in table.column_names[id_count:]},
+    )
+
+
+def _numbers(column: pa.Array) -> Array:
+    if pa.types.is_floating(column.type):
+        return np.asarray(np.clip(column.to_numpy(), -3e38, 3e38).astype(np.float32))
+    if pa.types.is_integer(column.type):
+        return np.array(column.cast(pa.int64()).fill_null(NO_TIME))
+    fixed = column.cast(pa.binary(len(column[0].as_py())))
+    width = fixed.type.byte_width
+    data = np.frombuffer(fixed.buffers()[1], np.uint8, len(fixed) * width, fixed.offset * width)
+    return data.reshape(-1, width).copy()

@@ -1,0 +1,158 @@
+"""Group entries by entity into blocks of sparse rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hashrec_spark.arrays import Array, Csr
+from hashrec_spark.engine.base import Blocks, T
+from hashrec_spark.engine.chunks import NO_TIME, Chunk
+from hashrec_spark.engine.spaces import Indexed, Space
+from hashrec_spark.kernels.grouping import Merge, group, split
+from hashrec_spark.layout import TIME, VALUE
+
+
+class Span(NamedTuple):
+    """The entities of one block."""
+
+    space: str
+    start: int
+    stop: int
+
+    @property
+    def size(self) -> int:
+        return self.stop - self.start
+
+
+@dataclass(frozen=True)
+class Block:
+    span: Span
+    parts: dict[str, Csr]
+    """Sparse rows by name, each with a row for every entity of the span."""
+
+    def part(self, name: str) -> Csr:
+        """A part that received no entries is empty."""
+        return self.parts.get(name) or Csr.empty(self.span.size)
+
+
+class Entries(NamedTuple):
+    """Loose entries on their way to the part of that name, in the blocks of ``space``."""
+
+    part: str
+    space: str
+    keys: list[Array]
+    """int32 index columns. The first is the row."""
+    values: Array
+    times: Array | None = None
+    merge: Merge = Merge.SUM
+
+
+class View(NamedTuple):
+    """How a relation becomes a part."""
+
+    relation: str
+    columns: tuple[int, ...] = (0, 1)
+    """Which of its id columns to use, starting with the row's."""
+    merge: Merge = Merge.SUM
+
+
+def spans(spaces: Iterable[Space]) -> list[Span]:
+    return [Span(space.name, *ends) for space in spaces for ends in pairwise(space.cuts)]
+
+
+def pack(data: Indexed, views: Mapping[str, View]) -> Blocks[Block]:
+    """Blocks for every space that a view has its rows in. Without values, an entry counts 1."""
+    rows = dict.fromkeys(data.relations[v.relation][v.columns[0]] for v in views.values())
+    source = partial(_viewed, data.spaces, data.relations, dict(views))
+    return regroup(data.chunks, source, [data.spaces[name] for name in rows])
+
+
+def regroup(
+    blocks: Blocks[T], source: Callable[[T], Iterable[Entries]], spaces: Sequence[Space]
+) -> Blocks[Block]:
+    """Blocks for ``spaces``, in that order, from the entries that ``source`` finds in each block."""
+    return route(blocks, source, spaces, _grouped)
+
+
+def route(
+    blocks: Blocks[T],
+    source: Callable[[T], Iterable[Entries]],
+    spaces: Sequence[Space],
+    build: Callable[[Span, list[Entries]], Any],
+) -> Blocks[Any]:
+    """``build`` gets each part's entries, in no particular order, with rows counted in the span."""
+    targets = spans(spaces)
+    return blocks.exchange(
+        partial(_split, source, targets), partial(_merge, build, targets), len(targets)
+    )
+
+
+def transposed(block: Block, part: str, name: str, space: str) -> Entries:
+    """A part's entries with rows and columns swapped, bound for ``name`` in ``space``."""
+    entries = block.part(part)
+    return Entries(name, space, [entries.columns, entries.rows + block.span.start], entries.values)
+
+
+def _viewed(
+    spaces: dict[str, Space],
+    relations: dict[str, tuple[str, ...]],
+    views: dict[str, View],
+    chunk: Chunk,
+) -> Iterator[Entries]:
+    own = {name: view for name, view in views.items() if view.relation == chunk.relation}
+    names = relations[chunk.relation]
+    indexes = {
+        column: spaces[names[column]].find(chunk.ids[column]).take(chunk.codes[column])
+        for column in {column for view in own.values() for column in view.columns}
+    }
+    for name, view in own.items():
+        keys = [indexes[column] for column in view.columns]
+        values = chunk.payload.get(VALUE, np.ones(len(keys[0]), np.float32))
+        times = chunk.payload.get(TIME) if view.merge == Merge.LATEST else None
+        yield Entries(name, names[view.columns[0]], keys, values, times, view.merge)
+
+
+def _split(
+    source: Callable[[T], Iterable[Entries]], targets: list[Span], block: T
+) -> Iterator[tuple[int, Entries]]:
+    for entries in source(block):
+        numbers = [n for n, span in enumerate(targets) if span.space == entries.space]
+        sizes = [targets[number].size for number in numbers]
+        owner = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+        order, starts = split(entries.keys[0], owner, len(sizes))
+        for number, (start, stop) in zip(numbers, pairwise(starts), strict=True):
+            if start < stop:
+                chosen = order[start:stop]
+                rows, *columns = (key.take(chosen) for key in entries.keys)
+                rows = (rows - targets[number].start).astype(np.min_scalar_type(max(sizes)))
+                times = None if entries.times is None else entries.times.take(chosen)
+                values = entries.values.take(chosen, axis=0)
+                yield number, entries._replace(keys=[rows, *columns], values=values, times=times)
+
+
+def _merge(
+    build: Callable[[Span, list[Entries]], Any], targets: list[Span], number: int, pieces: list[Any]
+) -> Any:
+    parts = []
+    for name in sorted({piece.part for piece in pieces}):
+        own = [piece for piece in pieces if piece.part == name]
+        keys = [np.concatenate(k, dtype=np.int32) for k in zip(*(p.keys for p in own), strict=True)]
+        times = None
+        if any(piece.times is not None for piece in own):
+            each = (np.full(len(p.values), NO_TIME) if p.times is None else p.times for p in own)
+            times = np.concatenate(list(each))
+        values = np.concatenate([piece.values for piece in own])
+        parts.append(own[0]._replace(keys=keys, values=values, times=times))
+    return build(targets[number], parts)
+
+
+def _grouped(span: Span, parts: list[Entries]) -> Block:
+    return Block(
+        span, {e.part: group(span.size, e.keys, e.values, e.times, e.merge) for e in parts}
+    )

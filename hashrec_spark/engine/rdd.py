@@ -1,0 +1,118 @@
+"""The engine on classic Spark: cached RDDs of blocks, ``mapPartitions`` and broadcasts."""
+
+from __future__ import annotations
+
+import gc
+import pickle
+import sys
+import zipimport
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
+from typing import Any, Generic
+
+import pyarrow as pa
+from pyspark import RDD, Broadcast, StorageLevel
+from pyspark.sql import DataFrame, SparkSession
+
+from hashrec_spark.engine import blobs
+from hashrec_spark.engine.base import Blocks, Engine, Held, R, Reader, T, one_thread
+from hashrec_spark.engine.settings import EngineSettings
+
+_BLOCKS_A_TASK = 8
+
+
+class RddEngine(Engine):
+    def __init__(self, spark: SparkSession, settings: EngineSettings) -> None:
+        super().__init__(settings)
+        self.spark = spark
+        self.context = spark.sparkContext
+
+    def share(self, value: T) -> _Broadcast[T]:
+        return _Broadcast(self.context.broadcast(value), self.held)
+
+    def scan(self, sources: Sequence[tuple[DataFrame, Reader[T]]]) -> Blocks[T]:
+        rdd = blobs.scan(sources).rdd.map(lambda row: pickle.loads(row[0]))
+        return _Cached(self, rdd, rdd.getNumPartitions())
+
+    def spread(self, values: Sequence[T]) -> Blocks[T]:
+        return _Cached(self, self.context.parallelize(values, self.tasks(len(values))), len(values))
+
+    def tasks(self, blocks: int) -> int:
+        """Every task has a fixed cost, so each core gets one, of several blocks, where it can."""
+        cores = self.context.defaultParallelism
+        return max(1, min(blocks, -(-blocks // (cores * _BLOCKS_A_TASK)) * cores))
+
+
+class _Broadcast(Generic[T]):
+    def __init__(self, broadcast: Broadcast[T], held: set[Held] | None = None) -> None:
+        self._broadcast = broadcast
+        self._held = set() if held is None else held
+        self._held.add(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Broadcast, (self._broadcast,)
+
+    def load(self, keep: bool = True) -> T:
+        value = self._broadcast.value
+        if not keep:
+            del self._broadcast._value
+        return value
+
+    def release(self) -> None:
+        if self in self._held:
+            self._held.remove(self)
+            self._broadcast.destroy()
+
+
+class _Cached(Blocks[T]):
+    def __init__(self, engine: RddEngine, rdd: RDD[T], count: int) -> None:
+        self._engine = engine
+        self._rdd = rdd.persist(StorageLevel.MEMORY_AND_DISK)
+        self.count = count
+        engine.held.add(self)
+
+    def map(self, function: Callable[[T], R], result_bytes: int = 0) -> Iterator[R]:
+        context, tasks = self._engine.context, self._rdd.getNumPartitions()
+        wave = max(context.defaultParallelism, tasks * self._engine.budget // max(result_bytes, 1))
+        for first in range(0, tasks, wave):
+            chosen = list(range(first, min(first + wave, tasks)))
+            yield from context.runJob(self._rdd, partial(_run, lambda b: [function(b)]), chosen)
+
+    def exchange(
+        self,
+        split: Callable[[T], Iterable[tuple[int, Any]]],
+        merge: Callable[[int, list[Any]], R],
+        count: int,
+    ) -> Blocks[R]:
+        def merge_one(number: int, pieces: Iterable[tuple[int, Any]]) -> Iterator[R]:
+            return _run(lambda _: [merge(number, [piece for _, piece in pieces])], [None])
+
+        pieces = self._rdd.mapPartitions(partial(_run, split)).partitionBy(count, int)
+        merged = pieces.mapPartitionsWithIndex(merge_one).coalesce(self._engine.tasks(count))
+        return _Cached(self._engine, merged, count)
+
+    def frame(self, function: Callable[[T], Iterable[pa.RecordBatch]], schema: str) -> DataFrame:
+        rows = self._rdd.mapPartitions(partial(_run, function)).map(lambda b: (pickle.dumps(b),))
+        frame = self._engine.spark.createDataFrame(rows, blobs.SCHEMA, verifySchema=False)
+        return frame.mapInArrow(blobs.unpickled, schema)
+
+    def release(self) -> None:
+        self._engine.held.discard(self)
+        self._rdd.unpersist()
+
+
+def _run(function: Callable[[T], Iterable[R]], blocks: Iterable[T]) -> Iterator[R]:
+    with one_thread():
+        for block in blocks:
+            yield from function(block)
+    _cut_task_overhead()
+
+
+@cache
+def _cut_task_overhead() -> None:
+    """Between tasks a worker collects garbage, which walks all of numba, and reads the index of
+    every archive on its path again. Together they cost more than a small pass does."""
+    gc.freeze()
+    for finder in sys.path_importer_cache.values():
+        if isinstance(finder, zipimport.zipimporter):
+            finder.invalidate_caches = lambda: None  # type: ignore[method-assign]

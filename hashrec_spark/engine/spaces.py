@@ -1,0 +1,148 @@
+"""Id maps: give the ids of each kind of entity dense indexes, and cut them into blocks.
+
+Ids are ordered by a hash of their text, so an index depends on the set of ids alone.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hashrec_spark.arrays import Array
+from hashrec_spark.engine.base import Blocks, Engine
+from hashrec_spark.engine.chunks import Chunk, read_chunks
+from hashrec_spark.engine.sharded import ShardBuilder, Sharded
+from hashrec_spark.errors import DataError
+from hashrec_spark.kernels.bits import hash_texts
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+_BUCKET_BITS = 16
+_ROW_COST = 24  # an entity costs about as much to update as this many of its interactions
+_FEWEST_BLOCKS = 4
+
+
+@dataclass(frozen=True)
+class Relation:
+    """Rows whose first columns are ids, never null, in the named spaces."""
+
+    frame: DataFrame
+    spaces: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Space:
+    """One kind of entity."""
+
+    name: str
+    hashes: Sharded
+    """uint64, ascending. They also seed whatever is random about an entity."""
+    ids: Sharded
+    """Arrow text."""
+    cuts: tuple[int, ...]
+    """The first index of each block, then the number of entities. Balanced by interactions."""
+
+    def __len__(self) -> int:
+        return self.cuts[-1]
+
+    def find(self, ids: pa.Array) -> Array:
+        """The int32 indexes of ids, all of which are in this space."""
+        hashes = hash_ids(ids)
+        order = np.argsort(hashes)
+        found = np.zeros(len(ids), np.int32)
+        for shard in self.hashes:
+            found[order] += np.searchsorted(shard, hashes[order])
+        # Two ids may share a hash. They are neighbours, then.
+        while (wrong := np.asarray(pc.not_equal(self.ids.take(found), ids))).any():
+            found[wrong] += 1
+        return found
+
+
+@dataclass(frozen=True)
+class Indexed:
+    """Relations that have been read, and the spaces of their ids."""
+
+    chunks: Blocks[Chunk]
+    spaces: dict[str, Space]
+    relations: dict[str, tuple[str, ...]]
+
+
+def hash_ids(ids: pa.Array) -> Array:
+    _, offsets, data = ids.buffers()
+    starts = np.frombuffer(offsets, np.int64, len(ids) + 1, ids.offset * 8)
+    return hash_texts(starts.copy(), np.frombuffer(data or b"", np.uint8).copy())
+
+
+def index(engine: Engine, relations: Mapping[str, Relation]) -> Indexed:
+    """Read the relations once, and index every id that any of them holds."""
+    columns = {name: relation.spaces for name, relation in relations.items()}
+    names = sorted({space for spaces in columns.values() for space in spaces})
+    chunks = engine.scan(
+        [(r.frame, partial(read_chunks, name, len(r.spaces))) for name, r in relations.items()]
+    )
+    parts = min(max(chunks.count // 4, 1), 2**_BUCKET_BITS)
+    ranges = chunks.exchange(partial(_split_ids, columns, parts), partial(_merge_ids, names), parts)
+
+    builders = {name: (ShardBuilder(engine), ShardBuilder(engine)) for name in names}
+    buckets = {name: np.zeros((2, 2**_BUCKET_BITS), np.int64) for name in names}
+    for found in ranges.map(lambda block: block, result_bytes=parts * 2**25):
+        for name, (hashes, ids, rows) in found.items():
+            builders[name][0].add(hashes)
+            builders[name][1].add(ids)
+            bucket = _bucket(hashes)
+            buckets[name][0] += np.bincount(bucket, minlength=2**_BUCKET_BITS)
+            buckets[name][1] += np.bincount(bucket, rows, 2**_BUCKET_BITS).astype(np.int64)
+    ranges.release()
+    spaces = {
+        name: Space(name, hashes.finish(), ids.finish(), _cuts(engine, name, *buckets[name]))
+        for name, (hashes, ids) in builders.items()
+    }
+    return Indexed(chunks, spaces, columns)
+
+
+def _bucket(hashes: Array) -> Array:
+    return (hashes >> np.uint64(64 - _BUCKET_BITS)).astype(np.int64)
+
+
+def _split_ids(
+    columns: dict[str, tuple[str, ...]], parts: int, chunk: Chunk
+) -> Iterator[tuple[int, Any]]:
+    for space, ids, codes in zip(columns[chunk.relation], chunk.ids, chunk.codes, strict=True):
+        rows = np.bincount(codes, minlength=len(ids))
+        owners = _bucket(hash_ids(ids)) * parts >> _BUCKET_BITS
+        order = np.argsort(owners)
+        cuts = np.searchsorted(owners[order], np.arange(parts + 1))
+        for part in np.flatnonzero(np.diff(cuts)):
+            chosen = order[cuts[part] : cuts[part + 1]]
+            yield int(part), (space, ids.take(chosen), rows[chosen])
+
+
+def _merge_ids(names: list[str], _: int, pieces: list[Any]) -> dict[str, tuple[Any, ...]]:
+    merged = {}
+    for name in names:
+        own = [(pa.array([], pa.large_string()), np.empty(0, np.int64))]
+        own += [(ids, rows) for space, ids, rows in pieces if space == name]
+        encoded = pc.dictionary_encode(pa.concat_arrays([ids for ids, _ in own]))
+        ids = encoded.dictionary
+        rows = np.bincount(encoded.indices, np.concatenate([rows for _, rows in own]), len(ids))
+        hashes = hash_ids(ids)
+        keys = [("hash", "ascending"), ("id", "ascending")]
+        order = np.asarray(pc.sort_indices(pa.table({"hash": hashes, "id": ids}), keys))
+        merged[name] = hashes[order], ids.take(order), rows[order]
+    return merged
+
+
+def _cuts(engine: Engine, name: str, entities: Array, rows: Array) -> tuple[int, ...]:
+    if entities.sum() >= 2**31:
+        raise DataError(f"There are {entities.sum():,} {name} ids; the limit is {2**31 - 1:,}.")
+    cost = np.cumsum(rows + _ROW_COST * entities)
+    blocks = _FEWEST_BLOCKS * max(1, round(cost[-1] / engine.settings.block_size / _FEWEST_BLOCKS))
+    last_buckets = np.searchsorted(cost, np.arange(1, blocks + 1) * cost[-1] / blocks)
+    return (0, *map(int, np.unique(np.cumsum(entities)[last_buckets])))

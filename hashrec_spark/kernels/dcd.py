@@ -1,0 +1,97 @@
+"""Discrete coordinate descent on each row's loss (see ``terms``): equations 3 to 5 of DTMF."""
+
+import numpy as np
+
+from hashrec_spark.arrays import Array
+from hashrec_spark.kernels.bits import popcount, unpack
+from hashrec_spark.kernels.jit import jit
+from hashrec_spark.kernels.lanes import load, negate_where_set, store, total, width, zeros
+from hashrec_spark.kernels.terms import Term, two
+
+_LANES = 16
+_SIZE = width(_LANES)
+
+
+def descend(
+    terms: list[Term], gram: Array, linear: Array, codes: Array, sweeps: int
+) -> tuple[float, int]:
+    """Improve packed ``codes`` in place; return the sum of the rows' losses and the bits changed.
+
+    A bit takes the sign of its update, and stays where that is zero. A row is swept until no bit
+    moves, at most ``sweeps`` times. ``gram`` is (r, r), and ``linear`` (n, r) or (1, r).
+    """
+    gram, linear = np.ascontiguousarray(gram, np.float32), np.ascontiguousarray(linear, np.float32)
+    longest = int(np.diff(sum(term.indptr for term in terms)).max(initial=0))
+    before = codes.copy()
+    signs = unpack(codes, len(gram))
+    loss = _descend(two(terms), gram, linear, codes, signs, signs @ gram, sweeps, longest)
+    return loss, int(np.bitwise_count(before ^ codes).sum())
+
+
+@jit
+def _descend(
+    terms: tuple[Term, Term],
+    gram: Array,
+    linear: Array,
+    codes: Array,
+    signs: Array,
+    products: Array,
+    sweeps: int,
+    longest: int,
+) -> float:
+    bits, words = len(gram), codes.shape[1]
+    stride = longest + _LANES
+    # For each entry: pull - weight * s, its weight, and its code inverted, in 32-bit pieces.
+    residuals, weights = np.empty(stride, np.float32), np.empty(stride, np.float32)
+    inverted = np.zeros((2 * words, stride), np.uint32)
+    loss = 0.0
+    for row in range(len(codes)):
+        size, weight_sum = 0, np.float32(0)
+        for indptr, columns, values, other, shape in terms:
+            for entry in range(indptr[row], indptr[row + 1]):
+                differing = 0
+                for w in range(words):
+                    word = other[columns[entry], w]
+                    differing += popcount(word ^ codes[row, w])
+                    inverted[2 * w, size] = ~word
+                    inverted[2 * w + 1, size] = ~word >> np.uint64(32)
+                s = np.float32(bits - 2 * differing)
+                weight = shape[0, 0] + shape[0, 1] * values[entry]
+                pull = shape[1, 0] + shape[1, 1] * values[entry]
+                weights[size], residuals[size] = weight, pull - weight * s
+                weight_sum += weight
+                loss += (weight * s - 2.0 * pull) * s
+                size += 1
+        store(residuals, size, zeros(_SIZE))
+        store(weights, size, zeros(_SIZE))
+        own = min(row, len(linear) - 1)
+        for k in range(bits):
+            loss += signs[row, k] * (products[row, k] - 2.0 * linear[own, k])
+
+        settled = 0
+        for turn in range(sweeps * bits):
+            k = turn % bits
+            piece, bit, sign = (k >> 5) * stride, k & 31, signs[row, k]
+            sums = zeros(_SIZE)
+            for at in range(0, size, _LANES):
+                sums = sums + negate_where_set(
+                    load(residuals, at, _SIZE), inverted, piece + at, bit
+                )
+            update = (
+                total(sums) + linear[own, k] - products[row, k] + sign * (weight_sum + gram[k, k])
+            )
+            settled += 1
+            if update * sign < 0:
+                settled = 1
+                loss -= 4.0 * abs(update)
+                signs[row, k] = -sign
+                codes[row, k >> 6] ^= np.uint64(1) << np.uint64(k & 63)
+                twice = np.float32(2) * sign
+                for at in range(0, size, _LANES):
+                    moved = negate_where_set(load(weights, at, _SIZE), inverted, piece + at, bit)
+                    store(residuals, at, load(residuals, at, _SIZE) + moved * twice)
+                for j in range(bits):
+                    products[row, j] -= twice * gram[k, j]
+            if settled == bits:
+                break
+    return loss

@@ -1,0 +1,135 @@
+"""Vectors of floats that live in registers, for use inside kernels.
+
+A loop over 64 factors is too short for the auto-vectoriser to pay off. These are LLVM vectors
+instead, which it splits to suit the CPU. A width is passed as a tuple of that length, so that it is
+known when compiling. Arrays are C-contiguous, and addressed by flat offset without checks.
+"""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, models, overload, register_model
+
+I32, F32 = ir.IntType(32), ir.FloatType()
+Width = tuple[int, ...]
+
+
+def width(lanes: int) -> Width:
+    return (0,) * lanes
+
+
+class Lanes(types.Type):  # type: ignore[misc]
+    def __init__(self, count: int) -> None:
+        self.count = count
+        super().__init__(f"Lanes({count})")
+
+
+@register_model(Lanes)
+class _Model(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: Lanes) -> None:
+        super().__init__(manager, kind, ir.VectorType(F32, kind.count))
+
+
+def address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, to: Any) -> Any:
+    data = context.make_array(array_type)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [offset]), to.as_pointer())
+
+
+def splat(builder: Any, value: Any, count: int) -> Any:
+    empty = ir.Constant(ir.VectorType(value.type, count), None)
+    first = builder.insert_element(empty, value, I32(0))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(I32, count), None))
+
+
+def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+@intrinsic
+def load(_: Any, array: Any, offset: Any, size: Any) -> Any:
+    """Read from an array of float32, or of bfloat16 held as uint16."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        stored = ir.VectorType(context.get_data_type(array.dtype), size.count)
+        value = builder.load(address(context, builder, array, args[0], args[1], stored), align=2)
+        if array.dtype == types.float32:
+            return value
+        wide = builder.zext(value, ir.VectorType(I32, size.count))
+        wide = builder.shl(wide, splat(builder, I32(16), size.count))
+        return builder.bitcast(wide, ir.VectorType(F32, size.count))
+
+    return Lanes(size.count)(array, types.intp, size), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        target = address(context, builder, array, args[0], args[1], args[2].type)
+        builder.store(args[2], target, align=4)
+
+    return types.void(array, types.intp, lanes), emit
+
+
+@intrinsic
+def zeros(_: Any, size: Any) -> Any:
+    return Lanes(size.count)(size), lambda *_: ir.Constant(ir.VectorType(F32, size.count), None)
+
+
+@intrinsic
+def total(_: Any, lanes: Any) -> Any:
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        name = f"llvm.vector.reduce.fadd.v{lanes.count}f32"
+        result = call(builder, name, F32, F32(-0.0), args[0])
+        result.fastmath.add("reassoc")
+        return result
+
+    return types.float32(lanes), emit
+
+
+@intrinsic
+def negate_where_set(_: Any, lanes: Any, words: Any, offset: Any, bit: Any) -> Any:
+    """Negate lane ``i`` where the uint32 ``words[offset + i]`` has ``bit`` set."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        integers = ir.VectorType(I32, lanes.count)
+        signs = builder.load(address(context, builder, words, args[1], args[2], integers), align=4)
+        signs = builder.shl(signs, splat(builder, builder.sub(I32(31), args[3]), lanes.count))
+        signs = builder.and_(signs, splat(builder, I32(-(2**31)), lanes.count))
+        return builder.bitcast(builder.xor(builder.bitcast(args[0], integers), signs), args[0].type)
+
+    return lanes(lanes, words, types.intp, types.int32), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        target = address(context, builder, array, args[0], args[1], ir.IntType(8))
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), target, I32(0), I32(3), I32(1))
+
+    return types.void(array, types.intp), emit
+
+
+def _define(symbol: Any, instruction: str) -> None:
+    """Make ``lanes <symbol> lanes`` and ``lanes <symbol> number`` work."""
+
+    @intrinsic
+    def apply(_: Any, left: Any, right: Any) -> Any:
+        both = isinstance(right, Lanes)
+
+        def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+            other = args[1] if both else splat(builder, args[1], left.count)
+            return getattr(builder, instruction)(args[0], other, flags=["reassoc", "contract"])
+
+        return left(left, right if both else types.float32), emit
+
+    @overload(symbol, inline="always")
+    def _(left, right):  # type: ignore[no-untyped-def]  # numba compares it with the lambda
+        return (lambda left, right: apply(left, right)) if isinstance(left, Lanes) else None
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")

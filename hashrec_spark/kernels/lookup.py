@@ -1,0 +1,92 @@
+"""The inner step of the scan: distances to a tile of items, by vector table look-up.
+
+A vector popcount is a byte shuffle that looks up four bits at a time in a table of 16 counts. Here
+the table is made for the query, so the XOR and the weights are already in it, and one shuffle and
+one add handle four bits of 32 items.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+from hashrec_spark.kernels.lanes import I32, address, call, splat
+
+TILE = 256
+_I8, _I64 = ir.IntType(8), ir.IntType(64)
+
+
+def _shuffle(builder: Any, table: Any, indexes: Any) -> Any:
+    if indexes.type.count == 32:
+        both_halves = ir.Constant(ir.VectorType(I32, 32), [*range(16)] * 2)
+        table = builder.shuffle_vector(table, table, both_halves)
+        return call(builder, "llvm.x86.avx2.pshuf.b", indexes.type, table, indexes)
+    # LLVM turns this pattern into the CPU's own 16-byte shuffle.
+    found = ir.Constant(indexes.type, None)
+    for lane in range(16):
+        value = builder.extract_element(table, builder.extract_element(indexes, I32(lane)))
+        found = builder.insert_element(found, value, I32(lane))
+    return found
+
+
+@intrinsic
+def sum_tile(
+    _: Any, planes: Any, tile: Any, tables: Any, query: Any, nibbles: Any, most: Any, out: Any
+) -> Any:
+    """Whether any item of a tile has a sum of at most ``most``; if so, ``out`` is filled.
+
+    ``planes`` is uint8 (tiles, nibbles, TILE) and ``tables`` uint8 (queries, nibbles, 16). Sums
+    stop at 255. ``out`` is uint8: the TILE sums, then a bit for each that is small enough.
+    """
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        size = 32 if "+avx2" in context.codegen().magic_tuple()[2] else 16
+        vector = ir.VectorType(_I8, size)
+        lanes = range(0, TILE, size)
+        sums = [cgutils.alloca_once_value(builder, ir.Constant(vector, None)) for _ in lanes]
+        with cgutils.for_range(builder, args[4]) as loop:
+
+            def row(number: Any, length: int) -> Any:
+                return builder.mul(
+                    builder.add(builder.mul(number, args[4]), loop.index), _I64(length)
+                )
+
+            at = address(
+                context, builder, tables, args[2], row(args[3], 16), ir.VectorType(_I8, 16)
+            )
+            table = builder.load(at, align=1)
+            plane = address(context, builder, planes, args[0], row(args[1], TILE), vector)
+            for number, cell in enumerate(sums):
+                indexes = builder.load(builder.gep(plane, [I32(number)]), align=1)
+                found = _shuffle(builder, table, indexes)
+                added = call(builder, f"llvm.uadd.sat.v{size}i8", vector, builder.load(cell), found)
+                builder.store(added, cell)
+
+        values = [builder.load(cell) for cell in sums]
+        bound, flags = splat(builder, args[5], size), ir.IntType(size)
+        least = values[0]
+        for value in values[1:]:
+            least = call(builder, f"llvm.umin.v{size}i8", vector, least, value)
+
+        def within(value: Any) -> Any:
+            return builder.bitcast(builder.icmp_unsigned("<=", value, bound), flags)
+
+        any_within = builder.icmp_unsigned("!=", within(least), flags(0))
+        with builder.if_then(any_within):
+            for lane, value in zip(lanes, values, strict=True):
+                for offset, stored in ((lane, value), (TILE + lane // 8, within(value))):
+                    target = address(context, builder, out, args[6], _I64(offset), stored.type)
+                    builder.store(stored, target, align=1)
+        return any_within
+
+    index = types.int64
+    return types.boolean(planes, index, tables, index, index, types.uint8, out), emit
+
+
+@intrinsic
+def lowest_bit(_: Any, word: Any) -> Any:
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        return builder.cttz(args[0], ir.IntType(1)(1))
+
+    return types.int64(types.uint64), emit

@@ -1,0 +1,36 @@
+"""The loss of one row, in the form that both solvers minimise for both objectives.
+
+With ``s`` the inner product of the row ``x`` and an entry's row of the other side::
+
+    sum over entries of (weight * s^2 - 2 * pull * s)  +  x' G x  -  2 * linear . x
+
+``weight * (target - s)^2`` is this with ``pull = weight * target``, less a constant.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hashrec_spark.arrays import Array, Csr
+
+
+class Term(NamedTuple):
+    """Entries against one other side."""
+
+    indptr: Array
+    columns: Array
+    values: Array
+    other: Array
+    """The factors or codes that ``columns`` index."""
+    shape: Array
+    """float32 (2, 2). An entry's (weight, pull) is ``shape @ (1, value)``."""
+
+
+def term(entries: Csr, other: Array, shape: Array) -> Term:
+    return Term(*entries, other, np.asarray(shape, np.float32))
+
+
+def two(terms: list[Term]) -> tuple[Term, Term]:
+    """Pad with an empty term, so that the solvers are compiled once."""
+    first = terms[0]
+    return first, terms[1] if terms[1:] else first._replace(indptr=np.zeros_like(first.indptr))

@@ -1,0 +1,163 @@
+"""What a task does to one block. One half-step serves users, items and trustees, in both phases."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from hashrec_spark.arrays import Array, Csr, from_half, to_half
+from hashrec_spark.engine.packing import Block, Span
+from hashrec_spark.engine.sharded import Sharded
+from hashrec_spark.kernels.bits import noise, pack, unpack
+from hashrec_spark.kernels.dcd import descend
+from hashrec_spark.kernels.least_squares import solve
+from hashrec_spark.kernels.projection import Moments
+from hashrec_spark.kernels.terms import term
+from hashrec_spark.models.data import TRUST
+from hashrec_spark.models.dtmf.objectives import Quadratic
+from hashrec_spark.models.dtmf.settings import DTMFSettings
+from hashrec_spark.models.dtmf.sides import Side
+
+_SLICE = 4096  # rows at a time, so that their unpacked bits stay in cache
+
+
+class Result(NamedTuple):
+    side: Side
+    rows: Array
+    moments: Moments
+    loss: float = 0
+    anchored: float = 0
+    """The part of the loss that the anchor gave."""
+    changed: int = 0
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Reads one side's stored rows, packed codes or bfloat16 factors, as floats."""
+
+    side: Side
+    settings: DTMFSettings
+    hashes: Sharded
+
+    def floats(self, rows: Array) -> Array:
+        return unpack(rows, self.settings.bits) if rows.dtype == np.uint64 else from_half(rows)
+
+    def noise(self, span: Span, purpose: int) -> Array:
+        seed = 4 * self.settings.seed + 2 * purpose + bool(self.side.prefix)
+        return noise(self.hashes.slice(span.start, span.stop), seed, self.settings.width)
+
+    def features(self, rows: Array, span: Span) -> Array:
+        """What the moments are taken of. A projection needs noise beside the row."""
+        if self.settings.objective == "ranking":
+            return self.floats(rows)
+        return np.hstack((self.floats(rows), self.noise(span, 1)), dtype=np.float64)
+
+    def result(self, rows: Array, span: Span) -> Result:
+        return Result(self.side, rows, Moments.of(self.features(rows, span)))
+
+
+@dataclass(frozen=True)
+class HalfStep:
+    """Updates a side's rows against fixed other sides."""
+
+    reader: Rows
+    own: Sharded
+    terms: list[tuple[str, Sharded, Array]]
+    """Part, other side and shape."""
+    quadratic: Quadratic
+    chosen: Callable[[Span], Array] | None = None
+    """Which rows may change, if not all."""
+    link_weight: float = 0
+    """DTMF-D: the cost of a bit of distance to a row in the trust part."""
+
+    def __call__(self, block: Block) -> Result:
+        span, q = block.span, self.quadratic
+        rows = self.own.slice(span.start, span.stop).copy()
+        anchor = None
+        linear = q.linear
+        if q.anchor is not None:
+            linear = anchor = q.anchor_weight * q.anchor(self.reader.features(rows, span))
+        if self.link_weight:
+            linear = linear + self.link_weight / 4 * neighbour_sums(self.reader, self.own, block)
+
+        parts = [block.part(part) for part, _, _ in self.terms]
+        if self.chosen is None:
+            loss, changed = self._improve(rows, parts, linear)
+        else:
+            at = np.flatnonzero(self.chosen(span))
+            some, parts = rows[at], [entries.take(at) for entries in parts]
+            loss, changed = self._improve(some, parts, linear[at] if len(linear) > 1 else linear)
+            rows[at] = some
+        anchored = 0 if anchor is None else -2 * float(np.vdot(self.reader.floats(rows), anchor))
+        return self.reader.result(rows, span)._replace(
+            loss=loss, anchored=anchored, changed=changed
+        )
+
+    def _improve(self, rows: Array, parts: list[Csr], linear: Array) -> tuple[float, int]:
+        settings, gram = self.reader.settings, self.quadratic.gram
+        terms = [
+            term(*other.against(entries), shape)
+            for entries, (_, other, shape) in zip(parts, self.terms, strict=True)
+        ]
+        loss, changed = 0.0, 0
+        for start in range(0, len(rows), _SLICE):
+            at = slice(start, start + _SLICE)
+            own = [t._replace(indptr=t.indptr[start : start + _SLICE + 1]) for t in terms]
+            pushed = linear[at] if len(linear) > 1 else linear
+            if rows.dtype == np.uint64:
+                part_loss, moved = descend(own, gram, pushed, rows[at], settings.sweeps)
+                loss, changed = loss + part_loss, changed + moved
+            else:
+                factors = from_half(rows[at])
+                loss += solve(own, gram, pushed, factors, settings.solver_steps)
+                rows[at] = to_half(factors)
+        return loss, changed
+
+
+def neighbour_sums(reader: Rows, codes: Sharded, block: Block) -> Array:
+    """For each user, the weighted sum of the codes of the users in their trust part."""
+    from scipy.sparse import csr_array
+
+    links, table = codes.against(block.part(TRUST))
+    shape = block.span.size, len(table)
+    return np.asarray(csr_array(links[::-1], shape=shape) @ reader.floats(table))
+
+
+def link_distance(reader: Rows, codes: Sharded, block: Block) -> float:
+    """The Hamming distance over a block's links, each of which both of its ends list."""
+    own = reader.floats(codes.slice(block.span.start, block.span.stop))
+    agreement = np.vdot(own.astype(np.float64), neighbour_sums(reader, codes, block))
+    return float(reader.settings.bits * block.part(TRUST).values.sum(dtype=float) - agreement) / 4
+
+
+Maker = Callable[[Rows, Span], Array]
+
+
+def made(readers: dict[Side, Rows], make: Maker, work: tuple[Side, Span]) -> Result:
+    side, span = work
+    return readers[side].result(make(readers[side], span), span)
+
+
+def first_factors(earlier: dict[Side, tuple[Sharded, Sharded]], reader: Rows, span: Span) -> Array:
+    """Small noise, or the factors of an earlier model where it has them."""
+    rows = to_half(0.02 * reader.noise(span, 0))
+    if reader.side in earlier:
+        factors, known = (array.slice(span.start, span.stop) for array in earlier[reader.side])
+        rows[known] = factors[known]
+    return rows
+
+
+def first_codes(
+    factors: dict[Side, Sharded], rotation: Array | None, reader: Rows, span: Span
+) -> Array:
+    if not reader.settings.relaxed_iterations:
+        return pack(np.ones((span.size, reader.settings.bits), np.int8))
+    rows = from_half(factors[reader.side].slice(span.start, span.stop))
+    return pack(rows if rotation is None else rows @ rotation)
+
+
+def as_stored(stored: dict[Side, Sharded], reader: Rows, span: Span) -> Array:
+    return np.asarray(stored[reader.side].slice(span.start, span.stop))

@@ -1,0 +1,18 @@
+from typing import Literal
+
+from pydantic import Field
+
+from hashrec_spark.settings import Settings
+
+
+class ModelSettings(Settings):
+    """What both models share. Each may choose its own defaults."""
+
+    bits: int = Field(128, ge=8, le=256)
+    """The length of a code."""
+    objective: Literal["ranking", "paper"] = "ranking"
+    """`ranking` learns to order the whole catalogue; `paper` is the published objective."""
+    seed: int = Field(0, ge=0, lt=2**31)
+    """With the data and the other settings, this fixes the result."""
+    positive_above: float = 0
+    """In `ranking`, a value at or below this is seen but never liked."""
