@@ -1,1 +1,1 @@
-"""Reading and checking input."""
+"""Readers, data set presets and checks."""

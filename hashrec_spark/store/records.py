@@ -34,10 +34,14 @@ class Batch(Settings):
     """The stored columns that this batch fills."""
     rows: int
     """How many it holds, before repeats are merged."""
+    read: int = 0
+    """How many the input had. A mutual link is held twice, and preparation adds or drops rows."""
     rejected: int = 0
     self_links: int = 0
     inputs: tuple[str, ...] = ()
     """One fingerprint for each file or table version that it was read from."""
+    figures: dict[str, float] = Field(default_factory=dict)
+    """What tells ratings from counts. Empty where the input had no value column."""
 
 
 class Ingest(Record):

@@ -1,0 +1,209 @@
+"""The ingest stage: store the valid rows of the inputs, their rejects and their names."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+from pyspark.sql import Column, DataFrame, Observation
+from pyspark.sql import functions as F
+
+from hashrec_spark.errors import ConfigError, DataError
+from hashrec_spark.ingest import read, values
+from hashrec_spark.ingest.checks import Checked, EmptyInput, Request, check, common_type, valid
+from hashrec_spark.ingest.plan import Plan, make_plan
+from hashrec_spark.ingest.prepare import both_ways
+from hashrec_spark.ingest.settings import InputSettings
+from hashrec_spark.progress import log
+from hashrec_spark.store.batches import write_batch
+from hashrec_spark.store.records import Batch, Ingest, new_id
+from hashrec_spark.store.warehouse import Warehouse
+
+Stamps = Mapping[str, str]
+Written = tuple[Batch, Checked]
+
+
+def load(
+    warehouse: Warehouse, settings: InputSettings, run_id: str, previous: Ingest | None
+) -> Ingest:
+    """Store the inputs' valid rows, and return a record of them that is not yet registered."""
+    plan = make_plan(warehouse.spark, settings)
+    base = previous if settings.append else None
+    if plan.interactions is None and not (base and plan.trust):
+        raise ConfigError(read.NO_INPUT)
+    requests = (plan.interactions, plan.trust, plan.genres, *plan.names.values())
+    stamps = [request.source.stamps if request else {} for request in requests]
+    described = [settings.model_dump(exclude={"append"}), stamps]
+    fingerprint = hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()
+    if base:
+        if base.layout.names != settings.names:
+            raise ConfigError(
+                f"Cannot append {', '.join(settings.names)} to {', '.join(base.layout.names)}."
+            )
+        stamps[:2] = _unseen(stamps[0], base.interactions), _unseen(stamps[1], base.trust)
+    if previous and (not any(stamps[:2]) if base else previous.fingerprint == fingerprint):
+        log.info("The inputs hold nothing new since ingest %s", previous.id)
+        return previous
+
+    writer = _Writer(warehouse, settings, plan, may_be_empty=base is not None)
+    try:
+        with ThreadPoolExecutor() as pool:
+            rows = pool.submit(writer.interactions, stamps[0])
+            links = pool.submit(writer.trust, stamps[1])
+            names = pool.submit(writer.names)
+        record = _record(settings, plan, base, rows.result(), links.result(), run_id)
+        writer.rejects([written for written in (rows.result(), links.result()) if written])
+        found = {"names": names.result() or (base and base.names)}
+    except BaseException:
+        writer.undo()
+        raise
+    if base and (record.interactions, record.trust) == (base.interactions, base.trust):
+        writer.undo()
+        return base
+    # An appended ingest holds more than these inputs, so it never stands in for them.
+    return record.model_copy(update=found | {"fingerprint": None if base else fingerprint})
+
+
+def _unseen(stamps: Stamps, batches: Sequence[Batch]) -> Stamps:
+    """A file is known by its name and content, so a folder may be moved."""
+    taken = {tuple(entry.split(" ", 1)) for batch in batches for entry in batch.inputs}
+    paths = {path for _, path in taken}
+    known = {(stamp, path.rpartition("/")[2]) for stamp, path in taken}
+    new = {p: stamp for p, stamp in stamps.items() if (stamp, p.rpartition("/")[2]) not in known}
+    if changed := sorted(paths & set(new)):
+        raise DataError(
+            f"{changed[0]} has changed since it was ingested, so appending it could count rows "
+            "twice. Put new rows under a new name, or ingest everything without input.append."
+        )
+    return new
+
+
+def _record(
+    settings: InputSettings,
+    plan: Plan,
+    base: Ingest | None,
+    rows: Written | None,
+    links: Written | None,
+    run_id: str,
+) -> Ingest:
+    batches = (*(base.interactions if base else ()), *(rows[:1] if rows else ()))
+    if len({bool(batch.figures) for batch in batches}) > 1:
+        raise DataError("Of the earlier rows and the new ones, only some have a rating column.")
+    types = [base.layout.id_types] if base else []
+    if rows and plan.interactions:
+        types.append(tuple(read.id_types_of(rows[1], plan.interactions, settings)))
+    id_types = [common_type(kinds) for kinds in zip(*types, strict=True)]
+    figures = values.combine(batch.figures for batch in batches)
+    return Ingest(
+        run_id=run_id,
+        layout=read.make_layout(settings, plan, id_types, figures),
+        interactions=batches,
+        trust=(*(base.trust if base else ()), *(links[:1] if links else ())),
+    )
+
+
+class _Writer:
+    """Writes one ingest's versions, and can take them back."""
+
+    def __init__(
+        self, warehouse: Warehouse, settings: InputSettings, plan: Plan, may_be_empty: bool
+    ) -> None:
+        self.warehouse, self.settings, self.plan = warehouse, settings, plan
+        self.may_be_empty = may_be_empty
+        self.written: list[tuple[str, str]] = []
+
+    def interactions(self, stamps: Stamps) -> Written | None:
+        if not (request := self.plan.interactions):
+            return None
+        if not self.plan.prepares(self.settings):
+            return self._copy("interactions", request, stamps, lambda rows: rows, 1)
+        checked, counted = check(request), Observation()
+        rows = read.prepared(checked, self.plan, self.settings)
+        stored = self._store("interactions", rows.observe(counted, F.count(F.lit(1)).alias("n")))
+        return _batch(*stored, int(counted.get["n"]), checked, stamps), checked
+
+    def trust(self, stamps: Stamps) -> Written | None:
+        if not (request := self.plan.trust):
+            return None
+        if self.plan.mutual:
+            return self._copy("trust", request, stamps, both_ways, 2)
+        return self._copy("trust", request, stamps, lambda rows: rows, 1)
+
+    def names(self) -> str | None:
+        tables = [
+            check(replace(request, format=request.format.model_copy(update={"max_rejected": 1})))
+            .rows.withColumn("column", F.lit(key))
+            .select("column", F.col("id").cast("string"), F.col("name").cast("string"))
+            for key, request in self.plan.names.items()
+        ]
+        if not tables:
+            return None
+        rows = reduce(lambda a, b: a.union(b), tables)
+        return self._store("names", rows.groupBy("column", "id").agg(F.min("name").alias("name")))[
+            0
+        ]
+
+    def rejects(self, written: Sequence[Written]) -> None:
+        for batch, checked in written:
+            if batch.rejected:
+                self.written.append(("rejects", batch.id))
+                self.warehouse.table("rejects").add_version(batch.id, checked.rejects)
+
+    def undo(self, only: str | None = None) -> None:
+        for kind, version in [entry for entry in self.written if only in (None, entry[0])]:
+            self.warehouse.table(kind).drop_versions([version])
+            self.written.remove((kind, version))
+
+    def _store(self, kind: str, rows: DataFrame) -> tuple[str, tuple[str, ...]]:
+        version = new_id()
+        self.written.append((kind, version))
+        return version, write_batch(self.warehouse.table(kind), version, rows)
+
+    def _copy(
+        self,
+        kind: str,
+        request: Request,
+        stamps: Stamps,
+        shape: Callable[[DataFrame], DataFrame],
+        copies: int,
+    ) -> Written | None:
+        """Check the rows on their way into the table."""
+        attempts = []
+
+        def write(rows: DataFrame, totals: list[Column]) -> Mapping[str, Any]:
+            self.undo(kind)
+            seen = Observation()
+            attempts.append(self._store(kind, shape(valid(rows.observe(seen, *totals)))))
+            return seen.get
+
+        if not stamps:
+            return None
+        try:
+            checked = check(replace(request, source=request.source.only(stamps)), write)
+        except EmptyInput as empty:
+            if not self.may_be_empty:
+                raise
+            log.warning("%s", empty)
+            self.undo(kind)
+            return None
+        return _batch(*attempts[-1], copies * checked.kept, checked, stamps), checked
+
+
+def _batch(
+    version: str, columns: tuple[str, ...], rows: int, checked: Checked, stamps: Stamps
+) -> Batch:
+    return Batch(
+        id=version,
+        columns=columns,
+        rows=rows,
+        read=checked.kept + checked.rejected + checked.self_links,
+        rejected=checked.rejected,
+        self_links=checked.self_links,
+        inputs=tuple(f"{stamp} {path}" for path, stamp in stamps.items()),
+        figures=dict(checked.figures),
+    )
