@@ -1,24 +1,59 @@
-"""The settings of tensor hashing."""
+from fractions import Fraction
+from typing import Any
 
-from typing import Literal
+from pydantic import Field, field_validator, model_validator
 
-from pydantic import Field
+from hashrec_spark.models.settings import ModelSettings
 
-from hashrec_spark.settings import Settings
+_PAPER_DEFAULTS = {"bits": 32, "negatives": 4}
+_MU_STEPS = 16
 
 
-class LHTDSettings(Settings):
-    """The ``[model]`` section when there are two or more source columns."""
+class LHTDSettings(ModelSettings):
+    """Two or more sources, and a target."""
 
     bits: int = Field(64, ge=8, le=256)
-    """Length of each code."""
-    objective: Literal["ranking", "paper"] = "ranking"
-    """``ranking`` trains the binary codes to rank targets; ``paper`` is the published loss."""
+    """The length of a code (32 in `paper`)."""
     iterations: int = Field(20, ge=1)
     """Passes over the rows."""
-    seed: int = Field(0, ge=0)
-    """Seeds the start and the sampling."""
-    positive_above: float = 0.0
-    """A row with a value at or below this is seen, but never liked."""
     mu: float = Field(0.25, ge=0, le=1)
-    """Weight of the auxiliary codes. 0 is LHTD, and more is LHTDi."""
+    """The weight of the auxiliary codes: 0 is LHTD, more is LHTDi. The scan takes whole weights,
+    so this is rounded to the nearest fraction whose denominator is at most 16."""
+    learning_rate: float = Field(0.3, gt=0, le=10)
+    """The size of an entity's first step. Later ones shrink, as in AdaGrad."""
+    negatives: int = Field(128, ge=1, le=4096)
+    """Targets sampled against each row. In `paper` they count as zeros, and there are 4."""
+    blocks: int | None = Field(None, ge=1, le=4096)
+    """How many parts of the rows train side by side. Unset, it follows `engine.block_size`."""
+    atoms: int = Field(16, ge=1, le=256)
+    """`ranking`: the size of the operators' dictionary, and so an entity's coefficients."""
+    dropout: float = Field(0.2, ge=0, lt=1)
+    """`ranking`: the share of a query's bits that each step leaves out."""
+    choices: int = Field(128, ge=0, le=4096)
+    """`ranking`: the most targets of one source entity whose counts the re-rank uses."""
+    ridge: float = Field(1, ge=0)
+    """`paper`: lambda, the penalty on the operators."""
+    theta1: float = Field(0.001, ge=0)
+    """`paper`: the pull of the relaxed codes towards +1 and -1."""
+    theta2: float = Field(0.001, ge=0)
+    """`paper`: the pull towards balanced bits."""
+    operator_mb: float = Field(1024, gt=0)
+    """`paper`: the most that the operator matrices may take. A process needs a few times this."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults_of_objective(cls, given: Any) -> Any:
+        paper = isinstance(given, dict) and given.get("objective") == "paper"
+        return {**_PAPER_DEFAULTS, **given} if paper else given
+
+    @field_validator("mu")
+    @classmethod
+    def _rounded(cls, mu: float) -> float:
+        """Training then uses the weight that the scan will. No weight above 0 becomes 0."""
+        return mu and max(float(Fraction(mu).limit_denominator(_MU_STEPS)), 1 / _MU_STEPS)
+
+    @property
+    def scan_weights(self) -> tuple[int, int]:
+        """Of a source's code, and of its auxiliary code."""
+        mu = Fraction(self.mu).limit_denominator(_MU_STEPS)
+        return mu.denominator, mu.numerator
