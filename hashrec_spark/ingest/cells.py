@@ -36,11 +36,10 @@ def to_id(cell: Column, kind: str, where: str) -> Column:
 
 def as_integer(text: Column) -> Column:
     """Null unless the integer is written exactly as the text is: ``007`` is not ``7``."""
-    plain = F.ascii(text).between(ord("1"), ord("9")) | (text == "0")
+    # Texts compare byte by byte, so this tests the first character without copying it.
+    plain = ((text >= "1") & (text < ":")) | (text == "0")
     # The cast would overlook blanks and control characters at the end.
-    return F.when(
-        plain & (F.ascii(F.substring(text, -1, 1)).between(48, 57)), text.try_cast("long")
-    )
+    return F.when(plain & (F.substring(text, -1, 1) >= "0"), text.try_cast("bigint"))
 
 
 def to_number(cell: Column, kind: str, mark: str | None, where: str) -> Column:
@@ -59,7 +58,7 @@ def to_number(cell: Column, kind: str, mark: str | None, where: str) -> Column:
     if mark == ",":
         text = text.when(cell.rlike(r"^[-+]?[1-9]\d{0,2}(\.\d{3})+$"), as_decimal)
     # Java would read "5d" and "5f" as 5.
-    text = text.when(F.ascii(F.substring(cell, -1, 1)) <= ord("9"), cell)
+    text = text.when(F.substring(cell, -1, 1) <= "9", cell)
     text = text.when(F.lower(cell) == "true", "1").when(F.lower(cell) == "false", "0")
     return text.try_cast("double")
 

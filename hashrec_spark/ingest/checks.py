@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import or_
 from typing import Any
@@ -34,6 +34,10 @@ class Request:
     roles: Roles
     format: Format
     keys: tuple[str, ...]
+
+    def allowing(self, share: float) -> Request:
+        """The same, with this share of rejects allowed."""
+        return replace(self, format=self.format.model_copy(update={"max_rejected": share}))
 
 
 @dataclass(frozen=True)
@@ -71,9 +75,9 @@ def check(request: Request, run: Pass = aggregate) -> Checked:
             has_value = _has_value(parts, request.roles)
             rows, id_types = _parse_all(parts, request)
             guessed = [key for key in _integer_keys(parts, request) if key not in not_integers]
-            compact = rows.drop("file", "text").withColumns(
-                {key: cells.as_integer(F.col(key)) for key in guessed}
-            )
+            narrowed = {key: cells.as_integer(F.col(key)) for key in guessed}
+            narrowed |= {VALUE: F.when(F.isnull("fault"), F.col(VALUE))} if has_value else {}
+            compact = rows.drop("file", "text").withColumns(narrowed)
             totals = run(compact, _totals(guessed, has_value))
             faults = {fault for fault in Fault if (totals["faults"] or 0) >> fault & 1}
             if Fault.UNCLOSED_QUOTE in faults and not join_lines:
@@ -89,8 +93,8 @@ def check(request: Request, run: Pass = aggregate) -> Checked:
         figures = {name: float(totals[name]) for name in values.FIGURES if totals["kept"]}
         named = any(means_count(part.header[part.positions[role]]) for part in parts)
         figures[values.NAMED_AS_COUNT] = float(named)
-    counts = (totals[name] for name in ("kept", "rejected", "self_links"))
-    return Checked(valid(compact), _rejects(rows, keys), id_types, *counts, figures=figures)  # type: ignore[misc]
+    counts = {name: totals[name] for name in ("kept", "rejected", "self_links")}
+    return Checked(valid(compact), _rejects(rows, keys), id_types, figures=figures, **counts)
 
 
 class EmptyInput(DataError):
@@ -147,7 +151,7 @@ def _parse(part: Part, request: Request, id_types: Sequence[str]) -> DataFrame:
     ]
     if roles.value and roles.value in part.positions:
         raw, kind, where = cell(roles.value)
-        mark = given.decimal
+        mark: str | None = given.decimal
         if kind == "string":
             mark = mark or spelling.decimal_mark(part.first_cells(roles.value))
             unclear = F.col(VALUE).isNull() & raw.rlike(spelling.EITHER)
@@ -173,15 +177,13 @@ def _parse(part: Part, request: Request, id_types: Sequence[str]) -> DataFrame:
 
 def _totals(guessed: Sequence[str], has_value: bool) -> list[Column]:
     totals = {
-        "kept": "count_if(fault IS NULL)",
-        "rejected": f"count_if(fault >= {FIRST_REJECTED:d})",
-        "self_links": f"count_if(fault = {Fault.SELF_LINK:d})",
+        "kept": "count(1) - count(fault)",
+        "rejected": f"count(if(fault >= {FIRST_REJECTED:d}, 1, NULL))",
+        "self_links": f"count(if(fault = {Fault.SELF_LINK:d}, 1, NULL))",
         "faults": "bit_or(shiftleft(1, fault))",
-        **{key: f"bool_or(fault IS NULL AND `{key}` IS NULL)" for key in guessed},
+        **{key: f"count(if(`{key}` IS NULL AND fault IS NULL, 1, NULL))" for key in guessed},
+        **(values.FIGURES if has_value else {}),
     }
-    if has_value:
-        value = f"(if(fault IS NULL, {VALUE}, NULL)"
-        totals |= {name: sql.replace("(v", value) for name, sql in values.FIGURES.items()}
     return [F.expr(sql).alias(name) for name, sql in totals.items()]
 
 

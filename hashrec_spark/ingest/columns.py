@@ -24,7 +24,10 @@ _SPELLINGS = {
         "anime business content listing recipe show app stockcode",
         "itemname itemkey itemidx itemindex title movietitle productname artistname",
     ),
-    RATING: (f"ratings stars star score rate vote grade overall {_COUNTS}", "weight value liked"),
+    RATING: (
+        f"ratings stars star score rate vote grade overall {_COUNTS}",
+        "weight value like liked thumb thumbs thumbsup preference relevance label feedback",
+    ),
     TIMESTAMP: (
         "time ts datetime eventtime eventtimestamp unixtime unixreviewtime ratedat timestampms",
         "date createdat created eventdate updatedat",
@@ -81,8 +84,9 @@ def candidates(role: str, roles: Roles, header: Sequence[str]) -> list[list[int]
     folded = [fold(name) for name in header]
     found = [[i for i, name in enumerate(folded) if name and name in group] for group in groups]
     if role in (RATING, TIMESTAMP) and role not in roles.mapping:
-        found.append([i for i, name in enumerate(folded) if name.endswith(role)])
-        found.append([i for i, name in enumerate(header) if re.match(rf"(?i){role} *[(\[]", name)])
+        # "Book-Rating" and "rating (1-5)", but not an item's average.
+        qualified = re.compile(rf"(?i)(?!av|mean|num|total).*{role} *([(\[].*)?").fullmatch
+        found.append([i for i, name in enumerate(header) if qualified(name)])
     return [[i for i, name in enumerate(header) if name == given], *found]
 
 
@@ -144,10 +148,11 @@ def by_position(roles: Roles, is_time: Sequence[bool], where: str) -> dict[str, 
         return found
     found |= {role: free.pop(0) for role in roles.ids if role not in found}
     times = [i for i in free if is_time[i]]
-    for role, columns in ((roles.time, times), (roles.value, [i for i in free if i not in times])):
-        if columns and role and role not in found:
+    others = [i for i in free if not is_time[i]]
+    for optional, columns in ((roles.time, times), (roles.value, others)):
+        if columns and optional and optional not in found:
             free.remove(columns[0])
-            found |= {role: columns[0]} if role in roles.all else {}
+            found |= {optional: columns[0]} if optional in roles.all else {}
     if any(not is_time[i] for i in free):
         raise DataError(
             f"{where} has {width} columns and no header, so it is unclear which are "

@@ -35,7 +35,7 @@ REASONS = {
     Fault.NOT_JSON: "not a JSON object",
     Fault.MISSING_ID: "an id is missing",
     Fault.BAD_VALUE: "the value is not a finite number",
-    Fault.BAD_TIME: "the time is not understood (see input.time_format)",
+    Fault.BAD_TIME: "the time is not understood (see input.time_format, input.columns.timestamp)",
     Fault.ENCODING: "the bytes are not text in the expected encoding. Set input.encoding to the "
     "one that the file was saved in, such as cp1252 or utf-16",
     Fault.DAMAGED: "the file cannot be read",

@@ -156,7 +156,10 @@ def head(spark: SparkSession, file: File, encoding: str) -> list[str]:
     """The first lines of a text file."""
     if re.search(r"(?i)\.(xls[xmb]?|ods|orc|avro)$", file.name):
         raise DataError(f"{file} is in a format that is not read. Save it as CSV or Parquet.")
-    name, lines, room = file.path, [], _SAMPLE_CHARACTERS
+    if file.name.lower().endswith(".parquet"):
+        raise DataError(f"{file}: Parquet cannot be read inside an archive. Unpack it.")
+    name, room = file.path, _SAMPLE_CHARACTERS
+    lines: list[str] = []
     if file.local or not file.splits_in_spark(encoding):
         stream = _open(spark, file)
     else:

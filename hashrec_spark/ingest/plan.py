@@ -59,7 +59,7 @@ def own_plan(
         del keys[GENRE]
         item = next(name for name in reversed(keys) if fold(name) not in (USER, "userid"))
         roles = Roles((item, GENRE), mapping=settings.columns)
-        by_genre = Request(genres, roles, settings, (keys[item], GENRE))
+        by_genre = Request(genres, roles, settings, (keys[item], GENRE)).allowing(1)
     rated = Roles(tuple(keys), RATING, TIMESTAMP, settings.columns)
     linked = Roles(LINK, WEIGHT, mapping=settings.columns)
     return Plan(
@@ -115,9 +115,6 @@ class _Download:
             genres = self._request(edition.genres, {ITEM: keys[ITEM]} | {k: k for k in kinds})
         tags = edition.tags if "tag" in keys else None
         rows = self._request(tags or edition.ratings, keys, RATING, TIMESTAMP)
-        rows = replace(
-            rows, format=rows.format.model_copy(update={"max_rejected": settings.max_rejected})
-        )
         trust = None
         if edition.links and not settings.is_tensor and keys.get(USER) == USER:
             if edition.links.file in self.files:
@@ -130,6 +127,8 @@ class _Download:
             if kind in keys and sheet.file in self.files
         }
         values: Meaning = "count" if tags or edition.counts else "rating"
+        share = settings.max_rejected
+        rows, trust = rows.allowing(share), trust and trust.allowing(share)
         return Plan(rows, trust, edition.mutual, genres, names, values)
 
     def _request(
@@ -145,6 +144,7 @@ class _Download:
         if len({str(file).rpartition("/")[0] for file in found}) > 1:
             raise DataError(f"{self.path} holds {sheet.file} twice: {found[0]} and {found[1]}.")
         mapping = {role: sheet.positions.get(role, "") for role in (*keys, value, time) if role}
-        roles = Roles(tuple(keys), value, time, mapping)  # type: ignore[arg-type]
+        roles = Roles(tuple(keys), value, time, mapping)
         source = FileSource(str(found[0]), self.spark, found[:1])
-        return Request(source, roles, sheet.format, tuple(keys.values()))
+        # A film may lack a title or a genre.
+        return Request(source, roles, sheet.format, tuple(keys.values())).allowing(1)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from hashrec_spark.errors import DataError
-from hashrec_spark.ingest.columns import Roles, by_name, by_position, named_roles
+from hashrec_spark.ingest.columns import Roles, by_name, by_position, fold, named_roles
 from hashrec_spark.ingest.settings import Format
 from hashrec_spark.ingest.spelling import looks_like_time
 from hashrec_spark.ingest.syntax import Syntax
@@ -101,10 +101,12 @@ class _Table:
         """The row that names every id column and the most others, above rows that fit it."""
         named = [named_roles(roles, row) for row in self.rows[:_HEADER_WITHIN]]
         for top in sorted(range(len(named)), key=lambda i: -len(named[i])):
-            below = self.rows[top + 1 :]
-            fits = 2 * sum(len(row) >= len(roles.ids) for row in below) >= len(below)
-            # In a list of ids, one that reads "item" far down is an id.
-            if named[top] >= set(roles.ids) and fits and (len(roles.ids) > 1 or top < 4):
+            row, below = self.rows[top], self.rows[top + 1 :]
+            width = len(row) if self.syntax.separator == " " else min(len(row), 2)
+            fits = 2 * sum(len(cells) >= width for cells in below) >= len(below)
+            # In a list of ids, a "book" below the first line is one of them.
+            in_list = len(row) == 1 and top > 0 and not fold(row[0]).startswith(roles.ids[0])
+            if named[top] >= set(roles.ids) and fits and not in_list:
                 return top
         return None
 
@@ -127,8 +129,8 @@ class _Table:
         if named_roles(roles, first):
             return True
         # A word above a column of numbers or codes. In a list of ids it could be one of them.
-        code = _NUMBER.fullmatch if len(first) == 1 else re.compile(r"\d").search
-        return len(roles.ids) > 1 and any(
+        code = re.compile(r"\d").search
+        return len(first) > 1 and any(
             name and not code(name) and below and all(map(code, filter(None, column)))
             for i, name in enumerate(first)
             if any(column := [row[i] for row in below if i < len(row)])

@@ -83,6 +83,13 @@ class FileSource:
                 if dialect := sniff(lines, roles, given, str(file)):
                     alike.setdefault(dialect, {})[file] = dialect
         parts = [self._text(group, given, join_lines) for group in alike.values()]
+        for bare in (part for part in parts if not any(part.header)):
+            for named in (part for part in parts if any(part.header)):
+                if bare.positions != named.positions:
+                    raise DataError(
+                        f"{bare.where} has no header, and {named.where} has its columns in "
+                        "another order than would be assumed. Give every file a header."
+                    )
         if parquet:
             reader = self.spark.read.option("mergeSchema", True)
             if self.folder and any("=" in file.path for file in parquet):
@@ -94,7 +101,7 @@ class FileSource:
     def _text(self, group: Mapping[File, Dialect], given: Format, join_lines: bool) -> Part:
         file, dialect = next(iter(group.items()))
         if titles := dialect.skipped[: -1 if any(dialect.header) else None]:
-            log.info("%s: passing over %d line(s) above the table", file, len(titles))
+            log.warning("%s: passing over %.200r above the table", file, "\n".join(titles))
         join = join_lines or dialect.multiline
         records = text.read_records(self.spark, list(group), given.encoding, dialect.syntax, join)
         skipped = {line for each in group.values() for line in each.skipped}

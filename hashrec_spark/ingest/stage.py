@@ -136,7 +136,7 @@ class _Writer:
 
     def names(self) -> str | None:
         tables = [
-            check(replace(request, format=request.format.model_copy(update={"max_rejected": 1})))
+            check(request)
             .rows.withColumn("column", F.lit(key))
             .select("column", F.col("id").cast("string"), F.col("name").cast("string"))
             for key, request in self.plan.names.items()

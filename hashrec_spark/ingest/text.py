@@ -20,6 +20,9 @@ from hashrec_spark.ingest.sniff import Dialect
 from hashrec_spark.ingest.syntax import BLANKS, MAX_LINE, QUOTED, Syntax
 
 _BATCH = 50_000
+_BROKEN = "_corrupt_record"
+_Split = tuple[DataFrame, list[Column], Column]
+"""Rows, the expression for each cell, and that for the fault."""
 
 
 def read_records(
@@ -76,37 +79,62 @@ def _decode(
 
 def split_cells(records: DataFrame, dialect: Dialect, skipped: set[str]) -> DataFrame:
     """Add ``cell_i`` for each column that plays a role."""
-    text, fields, syntax = F.col("text"), F.col("fields"), dialect.syntax
     wanted = sorted({i for _, i in dialect.positions})
-    if syntax is None:
-        names = [dialect.header[i] for i in wanted]
-        schema = StructType([StructField(name, StringType()) for name in names])
-        parsed: Column = F.from_json(text, schema)
-        cells = [fields.getField(name) for name in names]
-        empty = F.coalesce(*cells).isNull()
-        fault = F.when(empty & text.rlike(r"^\s*$"), int(Fault.NOT_A_ROW)).when(
-            empty & F.json_object_keys(text).isNull(), int(Fault.NOT_JSON)
-        )
+    if dialect.syntax is None:
+        rows, cells, fault = _json(records, [dialect.header[i] for i in wanted])
     else:
-        parsed = _fields(text, syntax)
-        cells = [_unquoted(F.get(fields, i), syntax) for i in wanted]
-        fault = _fault(text, fields, syntax, len(dialect.header), skipped)
-    return records.withColumn("fields", parsed).select(
-        "file",
-        "text",
-        F.coalesce("fault", fault).alias("fault"),
-        *(cell.alias(f"cell_{i}") for i, cell in zip(wanted, cells, strict=True)),
+        rows, cells, fault = _delimited(records, dialect.syntax, len(dialect.header), wanted)
+        # Files that were joined end to end repeat their header, byte order mark and all.
+        titles = sorted(mark + line for line in skipped for mark in ("", "\ufeff"))
+        fault = F.when(F.col("text").isin(titles), int(Fault.NOT_A_ROW)).otherwise(fault)
+    named = (cell.alias(f"cell_{i}") for i, cell in zip(wanted, cells, strict=True))
+    return rows.select("file", "text", F.coalesce("fault", fault).alias("fault"), *named)
+
+
+def _json(records: DataFrame, names: list[str]) -> _Split:
+    text, fields = F.col("text"), F.col("fields")
+    schema = StructType([StructField(name, StringType()) for name in (*names, _BROKEN)])
+    parsed = F.from_json(text, schema, {"columnNameOfCorruptRecord": _BROKEN})
+    fault = F.when(text.rlike(r"^\s*$"), int(Fault.NOT_A_ROW)).when(
+        fields.getField(_BROKEN).isNotNull(), int(Fault.NOT_JSON)
     )
+    return records.withColumn("fields", parsed), [fields.getField(name) for name in names], fault
+
+
+def _delimited(records: DataFrame, syntax: Syntax, width: int, wanted: list[int]) -> _Split:
+    """Cut a plain line at its separators, which is several times as fast as any pattern.
+
+    ``fields`` is null for such a line, and holds the fields of any other.
+    """
+    line, fields, separator = F.col("line"), F.col("fields"), syntax.separator
+
+    def first(n: int) -> Column:
+        return F.substring_index(line, separator, n)
+
+    marks = {*BLANKS, *('"' if syntax.quoted else "")} - {" ", separator}
+    marks |= {" ": {"  "}, "::": {":::"}}.get(separator, set())
+    size = F.octet_length(line)
+    plain = (F.octet_length(first(width - 1)) < size) & (F.octet_length(first(width)) == size)
+    # A row of bare separators is an empty row.
+    plain &= ~line.startswith(separator) & (line > " ")
+    for mark in sorted(marks):
+        plain &= ~line.contains(mark)
+    cut = [line if i == width - 1 else first(i + 1) for i in wanted]
+    cells = [
+        F.when(fields.isNull(), F.trim(F.substring_index(start, separator, -1))).otherwise(
+            _unquoted(F.get(fields, i), syntax)
+        )
+        for i, start in zip(wanted, cut, strict=True)
+    ]
+    rows = records.withColumn("line", F.trim("text"))
+    rows = rows.withColumn("fields", F.when(~plain, _fields(line, syntax)))
+    return rows, cells, F.when(fields.isNotNull(), _fault(line, fields, syntax, width))
 
 
 def _fields(text: Column, syntax: Syntax) -> Column:
     if syntax.separator == " ":
         text = F.btrim(text, F.lit(BLANKS))
-        # Java splits on one character without compiling a pattern for every line.
-        uneven = text.contains("  ") | text.contains("\t")
-        fields = F.when(uneven, F.split(text, syntax.between)).otherwise(F.split(text, " "))
-    else:
-        fields = F.split(text, "\t" if syntax.separator == "\t" else syntax.between)
+    fields = F.split(text, syntax.between)
     if not syntax.quoted:
         return fields
     with_quotes = F.regexp_extract_all(text, F.lit(syntax.field), 1)
@@ -114,24 +142,19 @@ def _fields(text: Column, syntax: Syntax) -> Column:
 
 
 def _unquoted(field: Column, syntax: Syntax) -> Column:
-    bare = field if syntax.separator == " " else F.btrim(field, F.lit(BLANKS))
+    bare = F.btrim(field, F.lit(BLANKS))
     if not syntax.quoted:
         return bare
     inside = F.replace(bare.substr(F.lit(2), F.length(bare) - 2), F.lit('""'), F.lit('"'))
     return F.when(bare.startswith('"') & bare.rlike(rf"\A{QUOTED}\z"), inside).otherwise(bare)
 
 
-def _fault(text: Column, fields: Column, syntax: Syntax, width: int, skipped: set[str]) -> Column:
+def _fault(text: Column, fields: Column, syntax: Syntax, width: int) -> Column:
     nothing = rf'\A(?:[{BLANKS}\x1a]|""|{syntax.between})*+\z'
     beyond = F.array_join(F.slice(fields, width + 1, MAX_LINE), "")
-    # Files that were joined end to end repeat their header, byte order mark and all.
-    titles = sorted(mark + line for line in skipped for mark in ("", "\ufeff"))
+    unclosed = F.lit(syntax.quoted) & text.contains('"') & text.rlike(syntax.unclosed)
     return (
-        F.when(text.isin(titles), int(Fault.NOT_A_ROW))
-        .when(text.rlike(nothing), int(Fault.NOT_A_ROW))
-        .when(
-            F.lit(syntax.quoted) & text.contains('"') & text.rlike(syntax.unclosed),
-            int(Fault.UNCLOSED_QUOTE),
-        )
+        F.when(text.rlike(nothing), int(Fault.NOT_A_ROW))
+        .when(unclosed, int(Fault.UNCLOSED_QUOTE))
         .when((F.size(fields) > width) & ~beyond.rlike(nothing), int(Fault.EXTRA_FIELDS))
     )

@@ -45,7 +45,7 @@ def members(stream: IO[bytes], name: str) -> list[str]:
 def read_lines(stream: IO[bytes], name: str, member: str | None, encoding: str) -> Iterator[str]:
     """Lines without their ends. One past the limit is cut just after it, so memory is bounded."""
     if member and name.lower().endswith(".zip"):
-        stream = zipfile.ZipFile(stream).open(member)
+        stream = zipfile.ZipFile(stream).open(member)  # noqa: SIM115 (closed below)
     elif member:
         archive = tarfile.open(fileobj=stream)  # noqa: SIM115 (it owns no file)
         stream = archive.extractfile(next(e for e in archive if e.name == member)) or io.BytesIO()

@@ -6,14 +6,14 @@ from typing import Literal
 Figures = Mapping[str, float]
 Meaning = Literal["rating", "count"]
 
-# Spark SQL over the valid rows' values, called v.
+# Spark SQL, which runs for every row: count_if would test each twice.
 FIGURES = {
-    "least": "min(v)",
-    "most": "max(v)",
-    "sum": "sum(v)",
-    "positive": "count_if(v > 0)",
-    "ones": "count_if(v = 1)",
-    "over_10": "count_if(v > 10)",
+    "least": "min(value)",
+    "most": "max(value)",
+    "sum": "sum(value)",
+    "positive": "count(if(value > 0, 1, NULL))",
+    "ones": "count(if(value = 1, 1, NULL))",
+    "over_10": "count(if(value > 10, 1, NULL))",
 }
 NAMED_AS_COUNT = "named_as_count"
 
@@ -22,7 +22,7 @@ def combine(batches: Iterable[Figures]) -> Figures:
     filled = [figures for figures in batches if figures]
     merge = {"least": min, "most": max}
     keys = filled[0] if filled else ()
-    return {k: merge.get(k, sum)(f[k] for f in filled) for k in keys}  # type: ignore[operator]
+    return {k: merge.get(k, sum)(f[k] for f in filled) for k in keys}
 
 
 def meaning(figures: Figures) -> tuple[Meaning, str]:
@@ -35,14 +35,11 @@ def meaning(figures: Figures) -> tuple[Meaning, str]:
         return "count", "the column is named as one"
     if least == most == 1:
         return "count", "every value is 1"
-    if least < 0 or most <= 2:
+    # To take stars for counts would promote dislikes, so a doubt goes to ratings.
+    if least < 0 or most <= 5:
         return "rating", span
-    if figures["ones"] > positive / 2:
-        return "count", f"{span} and most are 1"
-    # A stray 99 among stars makes no tail.
-    if figures["over_10"] > positive / 100:
-        if most > 100 or figures["sum"] / positive < most / 4:
-            return "count", f"{span} with a long tail"
-    elif most > 10 and figures["ones"] > positive / 3:
+    mean, ones, high = (figures[name] / positive for name in ("sum", "ones", "over_10"))
+    # A stray 999 among stars makes no tail.
+    if (high > 0.01 and (most > 100 or mean < most / 4)) or (ones > 0.4 and mean < most / 3):
         return "count", f"{span} with a long tail"
     return "rating", span
