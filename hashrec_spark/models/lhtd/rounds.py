@@ -2,7 +2,9 @@
 
 An entity that several blocks share moves by ``sum(w d) / sqrt(sum(w^2))``, where ``d`` is its move
 in a block and ``w^2`` the squared gradients that it met there. A rare entity so keeps its whole
-move, which a mean would dilute; a common one does not overshoot, as it would under a sum.
+move, which a mean would dilute; a common one does not overshoot, as it would under a sum. Its
+moves are then up to the root of the number of blocks short of one block's, so its sum of squared
+gradients, which shortens later steps, grows that much more slowly. The dictionary takes the mean.
 """
 
 from __future__ import annotations
@@ -108,14 +110,15 @@ class Round:
             for number, table in enumerate(self.tables)
             if number != self.owner
         }
-        loss = 0.0
+        loss, blocks = 0.0, 0
         for outcome in outcomes:
-            loss += outcome.loss
+            loss, blocks = loss + outcome.loss, blocks + bool(outcome.moves)
             builders[self.owner].add(outcome.owned)
             for number, (members, move) in outcome.moves.items():
                 totals[number][members] += from_half(move)
         for number, total in totals.items():
             total = self._scale(total, -0.5)
+            total[:, 0 if number == len(self.tables) - 1 else -SUMS :] /= blocks**0.5
             total += widened(self.tables[number].whole())
             builders[number].add(stored_like(self.tables[number].blank, total))
         return loss, [builder.finish() for builder in builders]

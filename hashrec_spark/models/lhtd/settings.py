@@ -27,7 +27,7 @@ class LHTDSettings(ModelSettings):
     """How many parts of the rows train side by side. Unset, it follows `engine.block_size`."""
     atoms: int = Field(16, ge=1, le=256)
     """`ranking`: the size of the operators' dictionary, and so an entity's coefficients."""
-    dropout: float = Field(0.2, ge=0, lt=1)
+    dropout: float = Field(0.25, ge=0, lt=1)
     """`ranking`: the share of a query's bits that each step leaves out."""
     choices: int = Field(128, ge=0, le=4096)
     """`ranking`: the most targets of one source entity whose counts the re-rank uses."""
