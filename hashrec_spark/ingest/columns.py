@@ -72,7 +72,9 @@ def means_count(column: str) -> bool:
 
 def candidates(role: str, roles: Roles, header: Sequence[str]) -> list[list[int]]:
     """The columns that could play a role by their names, in groups of falling likelihood."""
-    given = str(roles.mapping.get(role, role))
+    given = roles.mapping.get(role, role)
+    if isinstance(given, int):
+        return []
     groups = [[fold(given)]]
     if role not in roles.mapping:
         groups = [[name, name + "id", "id" + name] for name in groups[0]]

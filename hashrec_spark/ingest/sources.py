@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import permutations
 
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import AnalysisException, PySparkException
@@ -83,13 +84,7 @@ class FileSource:
                 if dialect := sniff(lines, roles, given, str(file)):
                     alike.setdefault(dialect, {})[file] = dialect
         parts = [self._text(group, given, join_lines) for group in alike.values()]
-        for bare in (part for part in parts if not any(part.header)):
-            for named in (part for part in parts if any(part.header)):
-                if bare.positions != named.positions:
-                    raise DataError(
-                        f"{bare.where} has no header, and {named.where} has its columns in "
-                        "another order than would be assumed. Give every file a header."
-                    )
+        _require_one_order(alike)
         if parquet:
             reader = self.spark.read.option("mergeSchema", True)
             if self.folder and any("=" in file.path for file in parquet):
@@ -111,6 +106,18 @@ class FileSource:
 
 
 Source = TableSource | FileSource
+
+
+def _require_one_order(alike: Mapping[Dialect, Mapping[File, Dialect]]) -> None:
+    """The pieces of a split file lack its header, and must not be read in another order."""
+    delimited = {dialect: next(iter(group)) for dialect, group in alike.items() if dialect.syntax}
+    for bare, named in permutations(delimited, 2):
+        differ = set(bare.positions) != set(named.positions)
+        if differ and any(named.header) and not any(bare.header):
+            raise DataError(
+                f"{delimited[bare]} has no header, and {delimited[named]} has its columns in "
+                "another order than would be assumed. Give every file a header."
+            )
 
 
 def _typed(rows: DataFrame, roles: Roles, where: str, from_files: bool = False) -> Part:

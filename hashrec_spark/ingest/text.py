@@ -20,6 +20,7 @@ from hashrec_spark.ingest.sniff import Dialect
 from hashrec_spark.ingest.syntax import BLANKS, MAX_LINE, QUOTED, Syntax
 
 _BATCH = 50_000
+_ALL_PARTITIONS = 1_000_000
 _BROKEN = "_corrupt_record"
 _Split = tuple[DataFrame, list[Column], Column]
 """Rows, the expression for each cell, and that for the fault."""
@@ -88,7 +89,10 @@ def split_cells(records: DataFrame, dialect: Dialect, skipped: set[str]) -> Data
         titles = sorted(mark + line for line in skipped for mark in ("", "\ufeff"))
         fault = F.when(F.col("text").isin(titles), int(Fault.NOT_A_ROW)).otherwise(fault)
     named = (cell.alias(f"cell_{i}") for i, cell in zip(wanted, cells, strict=True))
-    return rows.select("file", "text", F.coalesce("fault", fault).alias("fault"), *named)
+    rows = rows.select("file", "text", F.coalesce("fault", fault).alias("fault"), *named)
+    # This merges no partitions. It keeps Spark from generating one method for splitting and
+    # parsing, which would pass the 8,000 bytes that the JVM compiles, and run six times slower.
+    return rows.coalesce(_ALL_PARTITIONS)
 
 
 def _json(records: DataFrame, names: list[str]) -> _Split:
