@@ -18,6 +18,12 @@ def scan(sources: Sequence[tuple[DataFrame, Reader[Any]]]) -> DataFrame:
     return reduce(lambda a, b: a.union(b), frames)
 
 
+def stream(frame: DataFrame) -> Iterator[pa.RecordBatch]:
+    """A frame's rows in order, with one partition on the driver at a time."""
+    rows = scan([(frame, iter)]).toLocalIterator(prefetchPartitions=True)
+    return (pickle.loads(row[0]) for row in rows)
+
+
 def unpickled(batches: Iterable[pa.RecordBatch]) -> Iterator[Any]:
     for batch in batches:
         for blob in batch.column("blob"):

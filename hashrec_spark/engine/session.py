@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,6 +20,13 @@ if TYPE_CHECKING:
 _DELTA = {
     "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
     "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+}
+_FASTER = {
+    # Short of this value, Spark measures the batch again after every row.
+    "spark.sql.execution.arrow.maxBytesPerBatch": "2147483647",
+    "spark.sql.execution.arrow.maxRecordsPerBatch": "200000",
+    "spark.databricks.delta.snapshotPartitions": "1",
+    "spark.sql.maxConcurrentOutputFileWriters": "2",  # spares a sort by the version
 }
 _LOOPBACK = "127.0.0.1"
 _JVM_OPTIONS = (
@@ -44,11 +53,31 @@ def on_databricks() -> bool:
     return "DATABRICKS_RUNTIME_VERSION" in os.environ
 
 
+def is_connect(spark: SparkSession) -> bool:
+    return type(spark).__module__ != "pyspark.sql.session"
+
+
 def shares_local_disk(spark: SparkSession) -> bool:
     """Whether a relative path means the same folder to this process and to every executor."""
-    master = spark.conf.get("spark.master", "") if not on_databricks() else ""
-    classic = type(spark).__module__ == "pyspark.sql.session"
-    return classic and (master or "").partition("[")[0] == "local"
+    if on_databricks() or is_connect(spark):
+        return False
+    return spark.sparkContext.master.partition("[")[0] == "local"
+
+
+@contextmanager
+def tuned(spark: SparkSession) -> Iterator[None]:
+    """Settings that only save time, for as long as our work runs."""
+    before = {}
+    for key, value in _FASTER.items():
+        with suppress(Exception):  # serverless compute refuses most settings
+            earlier = spark.conf.get(key, None)
+            spark.conf.set(key, value)
+            before[key] = earlier
+    try:
+        yield
+    finally:
+        for key, earlier in before.items():
+            spark.conf.unset(key) if earlier is None else spark.conf.set(key, earlier)
 
 
 def _submitted() -> dict[str, str]:
@@ -81,14 +110,12 @@ def _embedded() -> dict[str, str]:
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.shuffle.partitions": str(2 * cores),
         "spark.sql.session.timeZone": "UTC",
-        "spark.databricks.delta.snapshotPartitions": "1",
+        **_FASTER,
         # Nothing crosses a network here, and factors do not compress.
         "spark.broadcast.compress": "false",
         "spark.broadcast.checksum": "false",
         "spark.shuffle.compress": "false",
-        "spark.sql.execution.arrow.maxBytesPerBatch": "2147483647",
-        "spark.sql.execution.arrow.maxRecordsPerBatch": "200000",
         "spark.databricks.delta.stats.skipping": "false",
-        "spark.sql.maxConcurrentOutputFileWriters": "2",
+        "spark.sql.legacy.parquet.nanosAsLong": "true",
         "spark.python.sql.dataFrameDebugging.enabled": "false",
     }

@@ -37,6 +37,11 @@ class Sharded:
     def __iter__(self) -> Iterator[Any]:
         return map(self._load, range(len(self.shards)))
 
+    @property
+    def nbytes(self) -> int:
+        """Of a NumPy array."""
+        return int(len(self) * self.blank.itemsize * np.prod(self.blank.shape[1:]))
+
     def whole(self) -> Any:
         """Every row at once. For arrays that are known to be small."""
         return self.slice(0, len(self))

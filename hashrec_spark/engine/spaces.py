@@ -35,6 +35,8 @@ class Relation:
 
     frame: DataFrame
     spaces: tuple[str, ...]
+    weighs: bool = False
+    """Whether its rows count when blocks are balanced."""
 
 
 @dataclass(frozen=True)
@@ -46,11 +48,29 @@ class Space:
     """uint64, ascending. They also seed whatever is random about an entity."""
     ids: Sharded
     """Arrow text."""
+    origins: Sharded
+    """uint32: a bit for each of ``columns`` in which the id occurs."""
+    columns: tuple[tuple[str, int], ...]
+    """Every id column of the space, as a relation and a position."""
     cuts: tuple[int, ...]
     """The first index of each block, then the number of entities. Balanced by interactions."""
 
     def __len__(self) -> int:
         return self.cuts[-1]
+
+    def has(self, relation: str) -> bool:
+        return any(name == relation for name, _ in self.columns)
+
+    def occurs_in(
+        self, *relations: str, start: int = 0, stop: int | None = None, column: int | None = None
+    ) -> Array:
+        """For a range of entities, whether each is in any of these relations."""
+        bits = sum(
+            1 << bit
+            for bit, (name, position) in enumerate(self.columns)
+            if name in relations and column in (None, position)
+        )
+        return np.asarray(self.origins.slice(start, len(self) if stop is None else stop) & bits > 0)
 
     def find(self, ids: pa.Array) -> Array:
         """The int32 indexes of ids, all of which are in this space."""
@@ -83,27 +103,34 @@ def hash_ids(ids: pa.Array) -> Array:
 def index(engine: Engine, relations: Mapping[str, Relation]) -> Indexed:
     """Read the relations once, and index every id that any of them holds."""
     columns = {name: relation.spaces for name, relation in relations.items()}
-    names = sorted({space for spaces in columns.values() for space in spaces})
+    names: dict[str, list[tuple[str, int]]] = {}
+    for relation, own in columns.items():
+        for position, space in enumerate(own):
+            names.setdefault(space, []).append((relation, position))
     chunks = engine.scan(
         [(r.frame, partial(read_chunks, name, len(r.spaces))) for name, r in relations.items()]
     )
+    weighing = {name for name, relation in relations.items() if relation.weighs}
     parts = min(max(chunks.count // 4, 1), 2**_BUCKET_BITS)
-    ranges = chunks.exchange(partial(_split_ids, columns, parts), partial(_merge_ids, names), parts)
+    ranges = chunks.exchange(
+        partial(_split_ids, weighing, parts), partial(_merge_ids, names), parts
+    )
 
-    builders = {name: (ShardBuilder(engine), ShardBuilder(engine)) for name in names}
+    builders = {name: [ShardBuilder(engine) for _ in range(3)] for name in names}
     buckets = {name: np.zeros((2, 2**_BUCKET_BITS), np.int64) for name in names}
     for found in ranges.map(lambda block: block, result_bytes=parts * 2**25):
-        for name, (hashes, ids, rows) in found.items():
-            builders[name][0].add(hashes)
-            builders[name][1].add(ids)
+        for name, (hashes, ids, origins, rows) in found.items():
+            for builder, part in zip(builders[name], (hashes, ids, origins), strict=True):
+                builder.add(part)
             bucket = _bucket(hashes)
             buckets[name][0] += np.bincount(bucket, minlength=2**_BUCKET_BITS)
             buckets[name][1] += np.bincount(bucket, rows, 2**_BUCKET_BITS).astype(np.int64)
     ranges.release()
-    spaces = {
-        name: Space(name, hashes.finish(), ids.finish(), _cuts(engine, name, *buckets[name]))
-        for name, (hashes, ids) in builders.items()
-    }
+    spaces = {}
+    for name, columns_of_space in names.items():
+        hashes, ids, origins = (builder.finish() for builder in builders[name])
+        cuts = _cuts(engine, name, *buckets[name])
+        spaces[name] = Space(name, hashes, ids, origins, tuple(columns_of_space), cuts)
     return Indexed(chunks, spaces, columns)
 
 
@@ -111,31 +138,35 @@ def _bucket(hashes: Array) -> Array:
     return (hashes >> np.uint64(64 - _BUCKET_BITS)).astype(np.int64)
 
 
-def _split_ids(
-    columns: dict[str, tuple[str, ...]], parts: int, chunk: Chunk
-) -> Iterator[tuple[int, Any]]:
-    for space, ids, codes in zip(columns[chunk.relation], chunk.ids, chunk.codes, strict=True):
-        rows = np.bincount(codes, minlength=len(ids))
+def _split_ids(weighing: set[str], parts: int, chunk: Chunk) -> Iterator[tuple[int, Any]]:
+    for position, ids in enumerate(chunk.ids):
+        rows = np.bincount(chunk.codes[position], minlength=len(ids)) * (chunk.relation in weighing)
         owners = _bucket(hash_ids(ids)) * parts >> _BUCKET_BITS
         order = np.argsort(owners)
         cuts = np.searchsorted(owners[order], np.arange(parts + 1))
         for part in np.flatnonzero(np.diff(cuts)):
             chosen = order[cuts[part] : cuts[part + 1]]
-            yield int(part), (space, ids.take(chosen), rows[chosen])
+            yield int(part), ((chunk.relation, position), ids.take(chosen), rows[chosen])
 
 
-def _merge_ids(names: list[str], _: int, pieces: list[Any]) -> dict[str, tuple[Any, ...]]:
+def _merge_ids(
+    names: dict[str, list[tuple[str, int]]], _: int, pieces: list[Any]
+) -> dict[str, tuple[Any, ...]]:
     merged = {}
-    for name in names:
-        own = [(pa.array([], pa.large_string()), np.empty(0, np.int64))]
-        own += [(ids, rows) for space, ids, rows in pieces if space == name]
-        encoded = pc.dictionary_encode(pa.concat_arrays([ids for ids, _ in own]))
-        ids = encoded.dictionary
-        rows = np.bincount(encoded.indices, np.concatenate([rows for _, rows in own]), len(ids))
+    for name, columns in names.items():
+        own = [(columns[0], pa.array([], pa.large_string()), np.empty(0, np.int64))]
+        own += [piece for piece in pieces if piece[0] in columns]
+        sources, texts, counts = zip(*own, strict=True)
+        encoded = pc.dictionary_encode(pa.concat_arrays(texts))
+        ids, places = encoded.dictionary, np.asarray(encoded.indices)
+        rows = np.bincount(places, np.concatenate(counts), len(ids))
+        bits = np.array([1 << columns.index(source) for source in sources], np.uint32)
+        origins = np.zeros(len(ids), np.uint32)
+        np.bitwise_or.at(origins, places, np.repeat(bits, [len(text) for text in texts]))
         hashes = hash_ids(ids)
         keys = [("hash", "ascending"), ("id", "ascending")]
         order = np.asarray(pc.sort_indices(pa.table({"hash": hashes, "id": ids}), keys))
-        merged[name] = hashes[order], ids.take(order), rows[order]
+        merged[name] = hashes[order], ids.take(order), origins[order], rows[order]
     return merged
 
 

@@ -4,24 +4,42 @@ import numpy as np
 
 from hashrec_spark.arrays import Array
 from hashrec_spark.kernels.jit import jit
-from hashrec_spark.kernels.lanes import Width, load, prefetch, store, total, width, zeros
+from hashrec_spark.kernels.lanes import Width, load, prefetch, store, total, width
 from hashrec_spark.kernels.terms import Term, two
 
 _AHEAD = 12
 
 
-def solve(terms: list[Term], gram: Array, linear: Array, factors: Array, steps: int) -> float:
+def solve(
+    terms: list[Term],
+    gram: Array,
+    linear: Array,
+    ridges: Array,
+    factors: Array,
+    steps: int,
+    overshoot: float = 1,
+) -> float:
     """Improve float32 (n, f) ``factors`` in place, and return the sum of the rows' losses.
 
-    The terms' other sides are bfloat16. ``gram`` is (f, f), and ``linear`` (n, f) or (1, f).
+    The terms' other sides are bfloat16. ``gram`` is (f, f), ``linear`` (n, f) or (1, f), and
+    ``ridges`` (n,) adds to each row's diagonal. A row moves ``overshoot`` times as far as the steps
+    say: below 2 its loss still falls, and alternating with the other side converges sooner.
     """
-    gram, linear = np.ascontiguousarray(gram, np.float32), np.ascontiguousarray(linear, np.float32)
-    return _solve(two(terms), gram, linear, factors, steps, width(factors.shape[1]))
+    gram, linear, ridges = (np.ascontiguousarray(a, np.float32) for a in (gram, linear, ridges))
+    size = width(factors.shape[1])
+    return _solve(two(terms), gram, linear, ridges, factors, steps, float(overshoot), size)
 
 
 @jit
 def _solve(
-    terms: tuple[Term, Term], gram: Array, linear: Array, factors: Array, steps: int, size: Width
+    terms: tuple[Term, Term],
+    gram: Array,
+    linear: Array,
+    ridges: Array,
+    factors: Array,
+    steps: int,
+    overshoot: float,
+    size: Width,
 ) -> float:
     f = len(size)
     loss = 0.0
@@ -33,7 +51,7 @@ def _solve(
         # Step 0 multiplies x by the row's matrix, to find the residual; the others, the direction.
         for step in range(steps + 1):
             store(vector, 0, direction)
-            product = zeros(size)
+            product = direction * ridges[row]
             for k in range(f):
                 product = product + load(gram, k * f, size) * vector[k]
             first = np.float32(step == 0)
@@ -61,8 +79,8 @@ def _solve(
                 if curvature <= 0:
                     break
                 length = norm / curvature
-                loss -= length * norm
-                x = x + direction * length
+                loss -= length * norm * overshoot * (2 - overshoot)
+                x = x + direction * (length * overshoot)
                 residual = residual - product * length
                 before, norm = norm, total(residual * residual)
                 direction = residual + direction * (norm / before)

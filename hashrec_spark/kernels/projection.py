@@ -64,13 +64,3 @@ def project(moments: Moments) -> Projection:
         extra = extra @ (directions[:, -missing:] / np.sqrt(lengths[-missing:]))
         matrix += extra @ vectors[:, ~spanned].T
     return Projection(mean, np.sqrt(count) * matrix, float(np.sqrt(count) * singular.sum()))
-
-
-def rotation(sample: Array, bits: int, seed: int, rounds: int = 12) -> Array:
-    """The (f, bits) rotation under which taking signs loses least of (n, f) rows (ITQ)."""
-    target = np.random.default_rng(seed).standard_normal((sample.shape[1], bits))
-    for _ in range(rounds + 1):
-        left, _, right = np.linalg.svd(target, full_matrices=False)
-        matrix = (left @ right).astype(np.float32)
-        target = sample.T @ np.sign(sample @ matrix)
-    return matrix

@@ -138,6 +138,8 @@ def _scan(
 
         for tile in range(len(planes)):
             for q in range(batch):
+                if state[q, 0] <= state[q, 3]:  # nothing can be nearer
+                    continue
                 if not sum_tile(planes, tile, tables, q, nibbles, state[q, 4], sums):
                     continue
                 limit, nearer, held, offset = state[q, 0], state[q, 1], state[q, 2], state[q, 3]

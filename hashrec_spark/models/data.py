@@ -15,7 +15,7 @@ from hashrec_spark.engine.base import Blocks, Engine
 from hashrec_spark.engine.packing import Block, View, pack
 from hashrec_spark.engine.sharded import Sharded
 from hashrec_spark.engine.spaces import Indexed, Relation, Space, index
-from hashrec_spark.errors import DataError
+from hashrec_spark.errors import ConfigError, DataError
 from hashrec_spark.kernels.grouping import Merge
 from hashrec_spark.layout import USER, Layout
 
@@ -50,6 +50,17 @@ class Data:
         sizes = {name: len(self.spaces[name]) for name in self.layout.keys}
         return {**sizes, INTERACTIONS: interactions, "links": links}
 
+    def require_room(self, space: str, bits: int) -> None:
+        """The scan needs the codes of everything that it lists in one piece."""
+        count, each = len(self.spaces[space]), -(-bits // 64) * 8
+        if count * each > self.engine.budget:
+            name = self.layout.names[self.layout.keys.index(space)]
+            raise ConfigError(
+                f"The codes of {count:,} {name} ids take {count * each / 2**20:.3g} MB, and "
+                f"engine.broadcast_mb is {self.engine.settings.broadcast_mb:g}. Raise it, or lower "
+                "model.bits."
+            )
+
     def _a_trustee_has_interactions(self) -> bool:
         lengths = self.blocks.map(lambda block: block.part(INTERACTIONS).lengths > 0)
         return any(self.blocks.map(partial(_trusts_any, Sharded.of(self.engine, lengths))))
@@ -68,15 +79,20 @@ def prepare(
     The ids of ``extra`` relations join the same spaces, and ``views`` of them, with rows in the
     first space, become further parts of the same blocks.
     """
-    relations = {INTERACTIONS: Relation(interactions, layout.keys), **(extra or {})}
+    relations = {INTERACTIONS: Relation(interactions, layout.keys, weighs=True), **(extra or {})}
     parts = {INTERACTIONS: View(INTERACTIONS, tuple(range(len(layout.keys))), merge_rule(layout))}
     if trust is not None:
-        relations[TRUST] = Relation(trust, (USER, USER))
+        relations[TRUST] = Relation(trust, (USER, USER), weighs=True)
         parts[TRUST] = View(TRUST, merge=Merge.LATEST)
     indexed = index(engine, relations)
     if not len(indexed.spaces[layout.keys[0]]):
         raise DataError("There are no interactions to learn from.")
     return Data(engine, layout, indexed, pack(indexed, {**parts, **(views or {})}))
+
+
+def model_relation(space: str) -> str:
+    """The relation that holds a stored model's rows for a space."""
+    return f"model {space}"
 
 
 def merge_rule(layout: Layout) -> Merge:

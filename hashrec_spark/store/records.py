@@ -16,7 +16,7 @@ FORMAT_VERSION = 1
 
 def new_id() -> str:
     """Unique, and in order of time."""
-    return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:6]}"
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"[:-3] + uuid.uuid4().hex[:5]
 
 
 class Record(Settings):
@@ -65,8 +65,26 @@ class Model(Record):
     family: str
     settings: dict[str, Any]
     layout: Layout
+    fingerprint: str
+    """Equal for two models of the same ingest, settings and starting point."""
+    arrays: dict[str, Any]
+    """The types and shapes of its rows in ``entities``, and its small arrays."""
     figures: dict[str, Any] = Field(default_factory=dict)
     """What training measured: the objective by iteration, bit balance and so on."""
+
+
+class Checkpoint(Model):
+    kind = "checkpoint"
+
+
+class Verdict(Record):
+    """What the quality gate found."""
+
+    kind = "verdict"
+    model: str
+    score: float
+    popularity: float
+    refusal: str | None
 
 
 class Lists(Record):

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from pathlib import Path
 
-from pyspark.errors import AnalysisException
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import DataFrame, DataFrameWriter, SparkSession
 from pyspark.sql import functions as F
 
+from hashrec_spark.locations import absolute, is_catalog_name, name_parts, quote
+
 VERSION = "version"
+_ATTEMPTS = 4
+_CONFLICTS = ("DELTA_CONCURRENT", "DELTA_PROTOCOL_CHANGED", "DELTA_METADATA_CHANGED")
 _ABSENT = {
     "PATH_NOT_FOUND",
     "TABLE_OR_VIEW_NOT_FOUND",
@@ -20,25 +23,6 @@ _ABSENT = {
     "DELTA_MISSING_DELTA_TABLE",
     "DELTA_SCHEMA_NOT_SET",
 }
-
-
-def is_catalog_name(location: str) -> bool:
-    """``catalog.schema``, as opposed to a folder or URI."""
-    return "/" not in location and "." in location.strip(".") and not location.startswith(".")
-
-
-def quote(*parts: str) -> str:
-    return ".".join(f"`{part.replace('`', '``')}`" for part in parts)
-
-
-def name_parts(name: str) -> list[str]:
-    """Split a dotted name whose parts may be quoted."""
-    parts = re.findall(r"`(?:[^`]|``)*`|[^.]+", name)
-    return [p[1:-1].replace("``", "`") if p[0] == p[-1] == "`" else p for p in parts]
-
-
-def absolute(location: str) -> str:
-    return location if re.match(r"[a-zA-Z][\w+.-]+:/", location) else str(Path(location).absolute())
 
 
 @dataclass(frozen=True)
@@ -81,7 +65,8 @@ class Table:
 
     def delete(self, condition: str, **values: object) -> None:
         """Delete the rows that meet a SQL condition, whose ``:markers`` are bound to ``values``."""
-        self.spark.sql(f"DELETE FROM {self.sql_name} WHERE {condition}", args=values).collect()
+        statement = f"DELETE FROM {self.sql_name} WHERE {condition}"
+        _retrying(lambda: self.spark.sql(statement, args=values))
 
     def append(self, rows: DataFrame, sequence: int | None = None) -> None:
         """Add rows. With a ``sequence``, do nothing if a write with one as high came first."""
@@ -94,10 +79,18 @@ class Table:
         writer = writer.format("delta")
         if sequence is not None:
             writer = writer.options(txnAppId="hashrec", txnVersion=sequence)
-        if self.in_catalog:
-            writer.saveAsTable(self.location)
-        else:
-            writer.save(self.location)
+        _retrying(lambda: (writer.saveAsTable if self.in_catalog else writer.save)(self.location))
+
+
+def _retrying(commit: Callable[[], object]) -> None:
+    """A commit that lost to another run's changed nothing, so it is safe to make again."""
+    for attempts_left in reversed(range(_ATTEMPTS)):
+        try:
+            commit()
+            return
+        except (PySparkException, Py4JJavaError) as error:
+            if not (attempts_left and any(name in str(error) for name in _CONFLICTS)):
+                raise
 
 
 @dataclass(frozen=True)

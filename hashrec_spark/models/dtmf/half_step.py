@@ -11,7 +11,7 @@ import numpy as np
 from hashrec_spark.arrays import Array, Csr, from_half, to_half
 from hashrec_spark.engine.packing import Block, Span
 from hashrec_spark.engine.sharded import Sharded
-from hashrec_spark.kernels.bits import noise, pack, unpack
+from hashrec_spark.kernels.bits import noise, unpack
 from hashrec_spark.kernels.dcd import descend
 from hashrec_spark.kernels.least_squares import solve
 from hashrec_spark.kernels.projection import Moments
@@ -29,8 +29,8 @@ class Result(NamedTuple):
     rows: Array
     moments: Moments
     loss: float = 0
-    anchored: float = 0
-    """The part of the loss that the anchor gave."""
+    penalty: float = 0
+    """The part of the loss that no other side shares: the ridge and the anchor."""
     changed: int = 0
 
 
@@ -49,14 +49,11 @@ class Rows:
         seed = 4 * self.settings.seed + 2 * purpose + bool(self.side.prefix)
         return noise(self.hashes.slice(span.start, span.stop), seed, self.settings.width)
 
-    def features(self, rows: Array, span: Span) -> Array:
+    def features(self, floats: Array, span: Span) -> Array:
         """What the moments are taken of. A projection needs noise beside the row."""
         if self.settings.objective == "ranking":
-            return self.floats(rows)
-        return np.hstack((self.floats(rows), self.noise(span, 1)), dtype=np.float64)
-
-    def result(self, rows: Array, span: Span) -> Result:
-        return Result(self.side, rows, Moments.of(self.features(rows, span)))
+            return floats
+        return np.hstack((floats, self.noise(span, 1)), dtype=np.float64)
 
 
 @dataclass(frozen=True)
@@ -72,31 +69,43 @@ class HalfStep:
     """Which rows may change, if not all."""
     link_weight: float = 0
     """DTMF-D: the cost of a bit of distance to a row in the trust part."""
+    embedded: Callable[[Span], Array] | None = None
+    """The rows' factors in the space of the codes, where those are the anchor."""
+    overshoot: float = 1
 
     def __call__(self, block: Block) -> Result:
         span, q = block.span, self.quadratic
         rows = self.own.slice(span.start, span.stop).copy()
-        anchor = None
-        linear = q.linear
-        if q.anchor is not None:
-            linear = anchor = q.anchor_weight * q.anchor(self.reader.features(rows, span))
+        parts = [block.part(part) for part, _, _ in self.terms]
+        ridges = q.ridge + q.ridge_per_entry * parts[0].lengths
+        anchor = self._anchor(rows, span)
+        linear = q.linear if anchor is None else anchor + q.linear.astype(anchor.dtype)
         if self.link_weight:
             linear = linear + self.link_weight / 4 * neighbour_sums(self.reader, self.own, block)
 
-        parts = [block.part(part) for part, _, _ in self.terms]
         if self.chosen is None:
-            loss, changed = self._improve(rows, parts, linear)
+            loss, changed = self._improve(rows, parts, linear, ridges)
         else:
             at = np.flatnonzero(self.chosen(span))
             some, parts = rows[at], [entries.take(at) for entries in parts]
-            loss, changed = self._improve(some, parts, linear[at] if len(linear) > 1 else linear)
+            loss, changed = self._improve(some, parts, _rows_of(linear, at), ridges[at])
             rows[at] = some
-        anchored = 0 if anchor is None else -2 * float(np.vdot(self.reader.floats(rows), anchor))
-        return self.reader.result(rows, span)._replace(
-            loss=loss, anchored=anchored, changed=changed
-        )
+        floats = self.reader.floats(rows)
+        penalty = float(np.einsum("ij,ij->i", floats, floats) @ ridges)
+        if anchor is not None:
+            penalty -= 2 * float(np.vdot(floats, anchor))
+        moments = Moments.of(self.reader.features(floats, span))
+        return Result(self.reader.side, rows, moments, loss, penalty, changed)
 
-    def _improve(self, rows: Array, parts: list[Csr], linear: Array) -> tuple[float, int]:
+    def _anchor(self, rows: Array, span: Span) -> Array | None:
+        weight, projection = float(self.quadratic.anchor_weight), self.quadratic.anchor
+        if projection is not None:
+            return weight * projection(self.reader.features(self.reader.floats(rows), span))
+        return weight * self.embedded(span) if self.embedded else None
+
+    def _improve(
+        self, rows: Array, parts: list[Csr], linear: Array, ridges: Array
+    ) -> tuple[float, int]:
         settings, gram = self.reader.settings, self.quadratic.gram
         terms = [
             term(*other.against(entries), shape)
@@ -106,15 +115,19 @@ class HalfStep:
         for start in range(0, len(rows), _SLICE):
             at = slice(start, start + _SLICE)
             own = [t._replace(indptr=t.indptr[start : start + _SLICE + 1]) for t in terms]
-            pushed = linear[at] if len(linear) > 1 else linear
+            pushed = _rows_of(linear, at)
             if rows.dtype == np.uint64:
                 part_loss, moved = descend(own, gram, pushed, rows[at], settings.sweeps)
                 loss, changed = loss + part_loss, changed + moved
             else:
-                factors = from_half(rows[at])
-                loss += solve(own, gram, pushed, factors, settings.solver_steps)
+                factors, steps = from_half(rows[at]), settings.solver_steps
+                loss += solve(own, gram, pushed, ridges[at], factors, steps, self.overshoot)
                 rows[at] = to_half(factors)
         return loss, changed
+
+
+def _rows_of(linear: Array, at: Array | slice) -> Array:
+    return linear[at] if len(linear) > 1 else linear
 
 
 def neighbour_sums(reader: Rows, codes: Sharded, block: Block) -> Array:
@@ -131,33 +144,3 @@ def link_distance(reader: Rows, codes: Sharded, block: Block) -> float:
     own = reader.floats(codes.slice(block.span.start, block.span.stop))
     agreement = np.vdot(own.astype(np.float64), neighbour_sums(reader, codes, block))
     return float(reader.settings.bits * block.part(TRUST).values.sum(dtype=float) - agreement) / 4
-
-
-Maker = Callable[[Rows, Span], Array]
-
-
-def made(readers: dict[Side, Rows], make: Maker, work: tuple[Side, Span]) -> Result:
-    side, span = work
-    return readers[side].result(make(readers[side], span), span)
-
-
-def first_factors(earlier: dict[Side, tuple[Sharded, Sharded]], reader: Rows, span: Span) -> Array:
-    """Small noise, or the factors of an earlier model where it has them."""
-    rows = to_half(0.02 * reader.noise(span, 0))
-    if reader.side in earlier:
-        factors, known = (array.slice(span.start, span.stop) for array in earlier[reader.side])
-        rows[known] = factors[known]
-    return rows
-
-
-def first_codes(
-    factors: dict[Side, Sharded], rotation: Array | None, reader: Rows, span: Span
-) -> Array:
-    if not reader.settings.relaxed_iterations:
-        return pack(np.ones((span.size, reader.settings.bits), np.int8))
-    rows = from_half(factors[reader.side].slice(span.start, span.stop))
-    return pack(rows if rotation is None else rows @ rotation)
-
-
-def as_stored(stored: dict[Side, Sharded], reader: Rows, span: Span) -> Array:
-    return np.asarray(stored[reader.side].slice(span.start, span.stop))

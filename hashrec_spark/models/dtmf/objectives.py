@@ -24,10 +24,11 @@ class Quadratic:
     gram: Array
     linear: Array
     anchor: Projection | None = None
-    """The row's own X, Y or Z joins ``linear``, times ``anchor_weight``."""
+    """What a row is held to, times ``anchor_weight``: its X, Y or Z, or else its own factors."""
     anchor_weight: float = 0
     ridge: float = 0
-    """How much of ``gram`` is a penalty on the row alone."""
+    ridge_per_entry: float = 0
+    """For each entry of the side's first part."""
 
 
 class Objective(ABC):
@@ -63,7 +64,7 @@ class Ranking(Objective):
         # A ridge above the data's largest singular value leaves every factor at zero. The root of
         # the popularity of an average like's item is a lower bound of that value.
         bound = (1 + settings.confidence) * np.sqrt(likes.pairs_in_rows / likes.count)
-        self.ridge = min(30.0, 0.6 * float(bound)) if settings.ridge is None else settings.ridge
+        self.ridge = min(27.0, 0.45 * float(bound)) if settings.ridge is None else settings.ridge
 
     def _targets(self, discrete: bool) -> tuple[float, float, float]:
         """A like's extra weight, its target, and the target of other pairs."""
@@ -84,9 +85,12 @@ class Ranking(Objective):
     ) -> Quadratic:
         gram = np.sum([self.weights[part] * moments[other].gram for part, other in pairs], axis=0)
         sums = np.sum([self.weights[part] * moments[other].sums for part, other in pairs], axis=0)
-        ridge = 0 if discrete else self.ridge * self.weights[pairs[0][0]]
-        low = self._targets(discrete)[2]
-        return Quadratic(gram + ridge * np.eye(len(gram)), low * sums[None], ridge=ridge)
+        linear = self._targets(discrete)[2] * sums[None]
+        if discrete:
+            return Quadratic(gram, linear, anchor_weight=self.settings.code_anchor * gram[0, 0])
+        weight = self.weights[pairs[0][0]]
+        per_entry = weight * self.settings.ridge_per_like
+        return Quadratic(gram, linear, ridge=weight * self.ridge, ridge_per_entry=per_entry)
 
     def constant(self, part: str, cells: int, discrete: bool) -> float:
         extra, high, low = self._targets(discrete)
@@ -118,7 +122,7 @@ class Paper(Objective):
         s = self.settings
         weight = {USERS: s.alpha, ITEMS: s.beta, TRUSTEES: s.gamma}[side]
         ridge = 0 if discrete else weight + (s.bits if s.ridge is None else s.ridge)
-        gram, linear = ridge * np.eye(s.bits), np.zeros((1, s.bits))
+        gram, linear = np.zeros((s.bits, s.bits)), np.zeros((1, s.bits))
         return Quadratic(gram, linear, project(moments[side]), weight, ridge)
 
     def constant(self, part: str, cells: int, discrete: bool) -> float:

@@ -12,9 +12,9 @@ class DTMFSettings(ModelSettings):
 
     factors: int = Field(64, ge=2, le=256)
     """The length of the relaxed factors in `ranking`. In `paper` they are as long as the codes."""
-    relaxed_iterations: int = Field(8, ge=0)
+    relaxed_iterations: int = Field(7, ge=0)
     """The most iterations on the factors. With 0, `paper` starts every bit at +1."""
-    iterations: int = Field(2, ge=0)
+    iterations: int = Field(1, ge=0)
     """The most iterations on the codes (20 in `paper`)."""
     tolerance: float = Field(1e-4, ge=0)
     """A phase ends once an iteration moves its objective, or its bits, by at most this share."""
@@ -24,13 +24,17 @@ class DTMFSettings(ModelSettings):
     """The most passes over a code's bits in one iteration (5 in `paper`)."""
     ridge: float | None = Field(None, ge=0)
     """The penalty on the factors' squared length. Unset, it follows the data."""
-    confidence: float = Field(4, ge=0)
+    ridge_per_like: float = Field(0.25, ge=0)
+    """`ranking`: each like adds this to the ridge of its user and of its item."""
+    confidence: float = Field(7, ge=0)
     """`ranking`: the extra weight of an average like, over 1 for any other pair."""
     code_confidence: float = Field(20, ge=0)
     """`ranking`: the same for the codes."""
     code_margin: float = Field(0.2, ge=0, le=1)
     """`ranking`: other pairs are pulled to an inner product of minus this share of the bits."""
-    trust_weight: float = Field(0.2, ge=0)
+    code_anchor: float = Field(40, ge=0)
+    """`ranking`: how firmly a code is held to its factors, for each row of the other side."""
+    trust_weight: float = Field(0.1, ge=0)
     """The weight of trust against interactions: the paper's lambda (1 in `paper`)."""
     trust_model: Literal["factor", "distance"] = "factor"
     """`factor` gives trustees codes of their own (DTMF); `distance` draws linked users together
@@ -52,6 +56,8 @@ class DTMFSettings(ModelSettings):
     def _has_a_start(self) -> "DTMFSettings":
         if self.objective == "ranking" and not self.relaxed_iterations:
             raise ValueError("the ranking objective needs relaxed_iterations of 1 or more")
+        if not self.relaxed_iterations + self.iterations:
+            raise ValueError("relaxed_iterations and iterations cannot both be 0")
         return self
 
     @property

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial, reduce
-from operator import add
+from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +15,9 @@ from hashrec_spark.engine.base import Blocks
 from hashrec_spark.engine.packing import Block, Entries, regroup, transposed
 from hashrec_spark.engine.sharded import ShardBuilder, Sharded
 from hashrec_spark.errors import DataError
+from hashrec_spark.kernels.history import digest
 from hashrec_spark.layout import ITEM, USER
-from hashrec_spark.models.base import CODES
+from hashrec_spark.models.base import CODES, LIKES
 from hashrec_spark.models.data import INTERACTIONS, TRUST, Data, liked
 from hashrec_spark.models.dtmf.settings import DTMFSettings
 
@@ -29,6 +30,10 @@ class Side(NamedTuple):
 
     def key(self, discrete: bool) -> tuple[str, str]:
         return self.space, self.prefix + (CODES if discrete else FACTORS)
+
+    @property
+    def history(self) -> tuple[str, str]:
+        return self.space, self.prefix + "history"
 
 
 USERS, ITEMS, TRUSTEES = Side(USER), Side(ITEM), Side(USER, "trustee_")  # B, D and W
@@ -95,23 +100,23 @@ class Packed:
         spaces = [data.spaces[ITEM], data.spaces[USER]][: 1 + trust]
         self.columns = regroup(self.rows, partial(_transpose, self.reading, trust), spaces)
 
-        summaries: dict[str, list[Summary]] = {INTERACTIONS: [], TRUST: []}
-        popularity = ShardBuilder(data.engine)
         like = _read(self.reading, threshold) if self.reading.positive_above is None else 0.0
-        for part, summary, likes in self.columns.map(partial(_survey, like)):
-            summaries[part].append(summary)
-            if part == INTERACTIONS:
-                popularity.add(likes)
-        self.summaries = {part: reduce(add, own) for part, own in summaries.items() if own}
-        self.summaries = {
-            part: summary for part, summary in self.summaries.items() if summary.count
-        }
+        survey = _Survey(like, data.spaces[USER].hashes, data.spaces[ITEM].hashes)
+        summaries: dict[str, Summary] = {}
+        builders: dict[tuple[str, str], ShardBuilder] = {}
+        passes = self.columns.map(survey.column), self.rows.map(partial(survey.row, self.reading))
+        for found, arrays in chain(*passes):
+            summaries |= {p: summaries[p] + s if p in summaries else s for p, s in found.items()}
+            for key, rows in arrays.items():
+                builders.setdefault(key, ShardBuilder(data.engine)).add(rows)
+        self.summaries = {part: summary for part, summary in summaries.items() if summary.count}
         if INTERACTIONS not in self.summaries:
             raise DataError(
                 f"No interaction is a like: every value is at or below model.positive_above "
                 f"({threshold:g})."
             )
-        self.popularity: Sharded = popularity.finish()
+        self.arrays = {key: builder.finish() for key, builder in builders.items()}
+        """Each entity's likes and the digest of its history, which the model keeps."""
 
     def neighbours(self, data: Data) -> Blocks[Block]:
         """User blocks whose trust part holds the links in both directions, for DTMF-D."""
@@ -137,7 +142,25 @@ def _undirected(reading: Reading, block: Block) -> Iterator[Entries]:
         yield entries._replace(keys=entries.keys[::-1])
 
 
-def _survey(threshold: float, block: Block) -> tuple[str, Summary, Array]:
-    part = INTERACTIONS if block.span.space == ITEM else TRUST
-    entries = block.part(part)
-    return part, Summary.of(entries), liked(entries, threshold).lengths.astype(np.int32)
+@dataclass(frozen=True)
+class _Survey:
+    like: float
+    user_hashes: Sharded
+    item_hashes: Sharded
+
+    def column(self, block: Block) -> tuple[dict[str, Summary], dict[tuple[str, str], Array]]:
+        side, part = (ITEMS, INTERACTIONS) if block.span.space == ITEM else (TRUSTEES, TRUST)
+        entries = block.part(part)
+        arrays = {side.history: digest(*self.user_hashes.against(entries))}
+        if side == ITEMS:
+            arrays[ITEM, LIKES] = liked(entries, self.like).lengths.astype(np.int32)
+        return {part: Summary.of(entries)}, arrays
+
+    def row(
+        self, reading: Reading, block: Block
+    ) -> tuple[dict[str, Summary], dict[tuple[str, str], Array]]:
+        block = reading(block)
+        entries = block.part(INTERACTIONS)
+        history = digest(*self.item_hashes.against(entries))
+        history -= digest(*self.user_hashes.against(block.part(TRUST)))
+        return {}, {USERS.history: history, (USER, LIKES): entries.lengths.astype(np.int32)}

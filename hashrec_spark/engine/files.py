@@ -1,0 +1,136 @@
+"""Move finished files into place, on a local disk or on any file system that Hadoop has."""
+
+from __future__ import annotations
+
+import re
+import shutil
+import uuid
+from abc import ABC, abstractmethod
+from pathlib import Path
+
+from pyspark.sql import SparkSession
+
+from hashrec_spark.engine.session import is_connect, on_databricks
+from hashrec_spark.errors import ConfigError
+from hashrec_spark.locations import absolute, is_uri
+
+
+class Files(ABC):
+    """The file system of one ``path``."""
+
+    path: str
+
+    @abstractmethod
+    def is_file(self) -> bool: ...
+
+    @abstractmethod
+    def listing(self) -> list[str] | None:
+        """The names in the folder, or None if there is no such folder."""
+
+    @abstractmethod
+    def upload(self, local: Path, path: str) -> None:
+        """Move a local file there."""
+
+    @abstractmethod
+    def rename(self, source: str, target: str) -> None: ...
+
+    @abstractmethod
+    def remove(self, path: str) -> None: ...
+
+    def beside(self) -> str:
+        """A hidden, unused path in the same folder."""
+        folder, _, name = self.path.rpartition("/")
+        return f"{folder}/.{name}.{uuid.uuid4().hex[:8]}.tmp"
+
+    def replace_with(self, staged: str) -> None:
+        """Should the second rename fail, what was there is put back."""
+        if not self.is_file() and self.listing() is None:
+            self.rename(staged, self.path)
+            return
+        self.rename(self.path, old := self.beside())
+        try:
+            self.rename(staged, self.path)
+        except BaseException:
+            self.rename(old, self.path)
+            raise
+        self.remove(old)
+
+
+def files_of(spark: SparkSession, location: str) -> Files:
+    location = location.rstrip("/")
+    if location.startswith("file:"):
+        return _Local(re.sub(r"^file:(//)?", "", location))
+    if is_connect(spark) and is_uri(location):
+        raise ConfigError(
+            f"Spark Connect cannot move files into place at {location}. Export to a volume, a local "
+            "path or a Delta table."
+        )
+    if is_uri(location):
+        return _Hadoop(spark, location)
+    if is_connect(spark) or on_databricks():
+        return _Local(location)
+    default = _Hadoop(spark, location)
+    return _Local(location) if default.path.startswith("file:") else default
+
+
+class _Local(Files):
+    def __init__(self, location: str) -> None:
+        self.path = str(Path(absolute(location)).resolve())
+
+    def is_file(self) -> bool:
+        return Path(self.path).is_file()
+
+    def listing(self) -> list[str] | None:
+        folder = Path(self.path)
+        return [entry.name for entry in folder.iterdir()] if folder.is_dir() else None
+
+    def upload(self, local: Path, path: str) -> None:
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(local, path)
+
+    def rename(self, source: str, target: str) -> None:
+        Path(source).replace(target)
+
+    def remove(self, path: str) -> None:
+        if Path(path).is_dir():
+            shutil.rmtree(path)
+        else:
+            Path(path).unlink(missing_ok=True)
+
+    def replace_with(self, staged: str) -> None:
+        if Path(staged).is_dir():
+            super().replace_with(staged)
+            return
+        if self.is_file():
+            shutil.copymode(self.path, staged)
+        self.rename(staged, self.path)
+
+
+class _Hadoop(Files):
+    def __init__(self, spark: SparkSession, location: str) -> None:
+        context = spark.sparkContext
+        assert context._jvm is not None
+        self._path = context._jvm.org.apache.hadoop.fs.Path
+        configuration = spark._jsparkSession.sessionState().newHadoopConf()
+        self._system = self._path(location).getFileSystem(configuration)
+        self.path = self._system.makeQualified(self._path(location)).toString()
+
+    def is_file(self) -> bool:
+        return bool(self._system.isFile(self._path(self.path)))
+
+    def listing(self) -> list[str] | None:
+        if not self._system.isDirectory(self._path(self.path)):
+            return None
+        return [
+            entry.getPath().getName() for entry in self._system.listStatus(self._path(self.path))
+        ]
+
+    def upload(self, local: Path, path: str) -> None:
+        self._system.moveFromLocalFile(self._path(f"file:{local}"), self._path(path))
+
+    def rename(self, source: str, target: str) -> None:
+        if not self._system.rename(self._path(source), self._path(target)):
+            raise OSError(f"Could not rename {source} to {target}")
+
+    def remove(self, path: str) -> None:
+        self._system.delete(self._path(path), True)

@@ -1,0 +1,35 @@
+"""The two models, behind the few verbs that the stages need."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from hashrec_spark.layout import Layout
+from hashrec_spark.models.base import Fitted, Parameters, Trainer
+from hashrec_spark.models.data import Data
+from hashrec_spark.models.dtmf.settings import DTMFSettings
+from hashrec_spark.models.dtmf.trainer import DTMFTrainer
+from hashrec_spark.models.dtmf.update import fold_in
+from hashrec_spark.models.lhtd.settings import LHTDSettings
+from hashrec_spark.models.lhtd.trainer import LHTDTrainer
+from hashrec_spark.models.settings import ModelSettings
+from hashrec_spark.recommend import matrix
+from hashrec_spark.recommend.lists import Scorer
+from hashrec_spark.recommend.settings import RecommendSettings
+
+
+class Family(NamedTuple):
+    name: str
+    settings: type[ModelSettings]
+    trainer: Callable[[Data, Any, Parameters | None], Trainer]
+    fold_in: Callable[[Data, Any, Parameters], Fitted]
+    scorer: Callable[[Data, Parameters, Any, RecommendSettings], Scorer]
+
+
+DTMF = Family("dtmf", DTMFSettings, DTMFTrainer, fold_in, matrix.scorer)
+LHTD = Family("lhtd", LHTDSettings, LHTDTrainer, fold_in, matrix.scorer)
+
+
+def family_of(layout: Layout) -> Family:
+    return DTMF if len(layout.keys) == 2 else LHTD

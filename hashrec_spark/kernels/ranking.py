@@ -1,0 +1,82 @@
+"""Score and order short lists of candidates."""
+
+import numpy as np
+
+from hashrec_spark.arrays import Array, Csr
+from hashrec_spark.kernels.jit import jit
+from hashrec_spark.kernels.lanes import Width, load, prefetch, total, width
+
+
+def best(candidates: Array, scores: Array, k: int) -> tuple[Array, Array]:
+    """The ``k`` best of each row and their scores. Of equal scores the earlier wins; -1 is last."""
+    scores = np.where(candidates < 0, -np.inf, scores).astype(np.float32, copy=False)
+    # Keys that sort like the scores, falling, with the position in their lower half.
+    bits = (np.float32(0) - scores).view(np.int32)
+    keys = (bits ^ ((bits >> 31) & 0x7FFFFFFF)).astype(np.int64) << 32 | np.arange(bits.shape[1])
+    keys.sort(axis=1)
+    places = keys[:, :k] & 0xFFFFFFFF
+    return np.take_along_axis(candidates, places, 1), np.take_along_axis(scores, places, 1)
+
+
+def products(queries: Array, table: Array, candidates: Array, unit: bool = False) -> Array:
+    """Each query's inner products with its candidates' rows of ``table``; cosines, if ``unit``.
+
+    ``queries`` (n, f) and ``table`` are bfloat16, ``candidates`` int32 (n, c) and never negative.
+    """
+    return _products(queries, table, candidates, unit, width(table.shape[1]))
+
+
+@jit
+def _products(queries: Array, table: Array, candidates: Array, unit: bool, size: Width) -> Array:
+    f, count = len(size), candidates.shape[1]
+    scores = np.empty(candidates.shape, np.float32)
+    for row in range(len(queries)):
+        x = load(queries, row * f, size)
+        for at in range(count):
+            for line in range(0, f, 32):
+                prefetch(table, np.int64(candidates[row, min(at + 8, count - 1)]) * f + line)
+            y = load(table, np.int64(candidates[row, at]) * f, size)
+            scores[row, at] = total(x * y)
+            if unit:
+                scores[row, at] /= max(np.sqrt(total(x * x) * total(y * y)), np.float32(1e-30))
+    return scores
+
+
+@jit
+def most_voted(
+    voters: Csr, choices: Array, excluded: Csr, prior: Array, gain: Array, start: Array
+) -> tuple[Array, Array]:
+    """For each row, the best items by ``prior + gain * votes``, and those scores.
+
+    A row's entries are its voters, who each give their weight to every item in their row of
+    ``choices`` (padded with -1). ``start`` (n, k) is the best by ``prior`` alone. An item whose
+    ``gain`` is zero is not eligible.
+    """
+    rows, k = start.shape
+    found, scores = np.full((rows, k), -1, np.int32), np.full((rows, k), -np.inf, np.float32)
+    votes, owner = np.zeros(len(prior), np.float32), np.full(len(prior), -1, np.int32)
+    touched = np.empty(len(prior), np.int32)
+    for row in range(rows):
+        count = 0
+        for entry in range(excluded.indptr[row], excluded.indptr[row + 1]):
+            owner[excluded.columns[entry]] = row
+        for item in start[row]:
+            if item >= 0:
+                owner[item], votes[item], touched[count] = row, 0, item
+                count += 1
+        for entry in range(voters.indptr[row], voters.indptr[row + 1]):
+            for item in choices[voters.columns[entry]]:
+                if item < 0:
+                    break
+                if owner[item] != row and gain[item] > 0:
+                    owner[item], votes[item], touched[count] = row, 0, item
+                    count += 1
+                votes[item] += voters.values[entry]
+        for item in touched[:count]:
+            score, at = np.float32(prior[item] + gain[item] * votes[item]), k - 1
+            if score > scores[row, at]:
+                while at and score > scores[row, at - 1]:
+                    found[row, at], scores[row, at] = found[row, at - 1], scores[row, at - 1]
+                    at -= 1
+                found[row, at], scores[row, at] = item, score
+    return found, scores

@@ -1,0 +1,53 @@
+"""Chain stages into commands."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from pyspark.sql import SparkSession
+
+from hashrec_spark.config import Config
+from hashrec_spark.engine.session import get_session
+from hashrec_spark.errors import ConfigError
+from hashrec_spark.layout import Layout
+from hashrec_spark.progress import timed
+from hashrec_spark.stages import exporting, ingesting, scoring, training
+from hashrec_spark.stages.run import Run
+
+STAGES: dict[str, Callable[[Run], object]] = {
+    "ingest": ingesting.ingest,
+    "train": training.train,
+    "update": training.update,
+    "recommend": scoring.recommend,
+    "export": exporting.export,
+}
+
+
+def stages_of(command: str, config: Config) -> list[str]:
+    if command not in ("run", "update"):
+        return [command]
+    first = ["ingest"] if command == "run" or config.input.is_given else []
+    last = ["export"] if config.export.path else []
+    if not (last or config.recommend.whole):
+        raise ConfigError(
+            "Lists for recommend.queries or another mode are not published. Give --export."
+        )
+    return [*first, "train" if command == "run" else "update", "recommend", *last]
+
+
+def execute(command: str, config: Config, spark: SparkSession | None = None) -> dict[str, float]:
+    """Run a stage, or the chain ``run`` or ``update``. Return the seconds that each stage took."""
+    stages, seconds = stages_of(command, config), dict[str, float]()
+    with Run(config, spark or get_session()) as run:
+        # Whatever can fail at once should not fail after training.
+        if len(stages) > 1 and "export" in stages:
+            exporting.destination(run)
+        if stages[0] == "ingest" and "recommend" in stages:
+            names = config.input.names
+            run.side_inputs = scoring.side_inputs(run, Layout(names=names))
+        for stage in stages:
+            with timed(stage, seconds):
+                STAGES[stage](run)
+                if stage == stages[-1]:
+                    run.settle()
+    return seconds

@@ -1,0 +1,75 @@
+"""Lists for those whom the model cannot serve."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from hashrec_spark.arrays import Array, Csr
+from hashrec_spark.engine.packing import Block
+from hashrec_spark.engine.sharded import Sharded
+from hashrec_spark.kernels.ranking import most_voted
+from hashrec_spark.kernels.topk import catalogue, nearest
+from hashrec_spark.models.data import INTERACTIONS, liked
+from hashrec_spark.recommend.filters import as_rows, united
+from hashrec_spark.recommend.lists import Origin, Ranked
+
+CHOICES = 64
+"""How many of a trustee's likes vote."""
+_VOTE, _VOTE_POWER = 1.0, 0.5
+
+
+def most_popular(order: Array, excluded: Csr, k: int) -> Array:
+    """The first ``k`` of ``order`` that each row may be given: a scan in which everything ties."""
+    size = 1 + max(order.max(initial=0), excluded.columns.max(initial=0))
+    head = catalogue(
+        np.zeros((size, 1), np.uint64), 4, order[: k + excluded.lengths.max(initial=0)]
+    )
+    return nearest(head, np.zeros((len(excluded.lengths), 1), np.uint64), k, excluded)[0]
+
+
+def top_up(ranked: Ranked, order: Array, popularity: Array, excluded: Csr) -> None:
+    """Fill every short list with popular targets, scored below what it already holds."""
+    short = np.flatnonzero(ranked.targets[:, -1] < 0)
+    if not (len(short) and len(order)):
+        return
+    held, k = ranked.targets[short], ranked.targets.shape[1]
+    extra = most_popular(order, united(excluded.take(short), as_rows(held)), k)
+    lengths = (held >= 0).sum(axis=1)
+    ceiling = np.where(lengths > 0, ranked.scores[short, lengths - 1], 1)
+    rows, places = np.nonzero(held < 0)
+    added = extra[rows, places - lengths[rows]]
+    at = short[rows], places
+    ranked.targets[at], ranked.origins[at] = added, Origin.popular
+    ranked.scores[at] = ceiling[rows] - 1 + popularity[added] / (popularity[order[0]] + 1)
+
+
+def choices_of(popularity: Sharded, positive_above: float, block: Block) -> Array:
+    """Each user's most popular likes: int32 (users, CHOICES), padded with -1."""
+    likes = liked(block.part(INTERACTIONS), positive_above)
+    rows = likes.rows.astype(np.int64)
+    order = np.argsort(
+        rows << 32 | ~popularity.take(likes.columns).astype(np.uint32), kind="stable"
+    )
+    places = np.arange(len(rows)) - likes.indptr[rows]
+    kept = places < CHOICES
+    choices = np.full((block.span.size, CHOICES), -1, np.int32)
+    choices[rows[kept], places[kept]] = likes.columns[order[kept]]
+    return choices
+
+
+def from_trustees(
+    links: Csr, choices: Sharded, order: Array, popularity: Array, excluded: Csr, k: int
+) -> tuple[Array, Array, Array]:
+    """Which rows have a trustee who likes something, and those rows' lists and scores."""
+    links, table = choices.against(links)
+    links = links.where(table[links.columns, 0] >= 0)
+    served = np.flatnonzero(links.lengths)
+    links, excluded = links.take(served), excluded.take(served)
+    # Many trustees say more than few, but not in proportion.
+    totals = np.bincount(links.rows, links.values, len(served)) / np.sqrt(links.lengths)
+    links = links._replace(values=(links.values / totals[links.rows]).astype(np.float32))
+    prior = (popularity / (popularity.max() + 1)).astype(np.float32)
+    gain = np.zeros(len(prior), np.float32)
+    gain[order] = _VOTE * prior[order] ** _VOTE_POWER
+    start = most_popular(order, excluded, k)
+    return served, *most_voted(links, table, excluded, prior, gain, start)

@@ -1,0 +1,81 @@
+from pathlib import PurePosixPath
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from hashrec_spark.locations import is_catalog_name
+from hashrec_spark.settings import Settings
+
+Format = Literal["csv", "jsonl", "parquet", "delta"]
+_BY_SUFFIX: dict[str, Format] = {
+    ".csv": "csv",
+    ".jsonl": "jsonl",
+    ".json": "jsonl",
+    ".ndjson": "jsonl",
+    ".parquet": "parquet",
+    ".delta": "delta",
+}
+
+
+class RecommendSettings(Settings):
+    """Which lists to make."""
+
+    k: int = Field(10, ge=1, le=10_000)
+    """The length of a list."""
+    rerank: bool = True
+    """Re-rank the nearest codes with the factors. If false, lists are in pure Hamming order."""
+    candidates: int = Field(200, ge=1, le=100_000)
+    """How many of the nearest codes are re-ranked. At least four times `k` always are."""
+    mode: Literal["items", "users", "similar_items", "similar_users"] = "items"
+    """Items for each user, users for each item, or neighbours. Only `items` is published."""
+    queries: str | None = None
+    """A file or table of the users, or source combinations, to score. Such lists are not published."""
+    exclude_seen: bool = True
+    """Leave out what the latest ingest holds for that user or query."""
+    allow: str | None = None
+    """A file or table of the only items that may be listed."""
+    deny: str | None = None
+    """A file or table of items that are never listed."""
+    exclude: str | None = None
+    """A file or table of pairs of user (or sources) and item that are never listed."""
+
+    @property
+    def shortlist(self) -> int:
+        return max(self.candidates, 4 * self.k) if self.rerank else self.k
+
+    @property
+    def whole(self) -> bool:
+        """Whether these are the lists that a publication stands for."""
+        return self.queries is None and self.mode == "items"
+
+
+class ExportSettings(Settings):
+    """Where a copy of the lists or codes goes."""
+
+    path: str | None = Field(None, min_length=1)
+    """A file, folder, URI or catalog table."""
+    format: Format | None = None
+    """Unset, it follows the ending of `path`; a `catalog.schema.table` is Delta."""
+    content: Literal["lists", "codes"] = "lists"
+    """`codes` exports each entity's packed code instead."""
+    shape: Literal["rows", "arrays"] = "rows"
+    """One row a recommendation, or one a user with an array, as MLlib has it."""
+    single_file: bool = True
+    """If false, `path` is a folder of files, which the executors write side by side."""
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        if self.path and self.kind == "csv" and self.shape == "arrays":
+            raise ValueError("CSV cannot hold arrays; use Parquet, JSON Lines or Delta")
+        return self
+
+    @property
+    def kind(self) -> Format:
+        path = self.path or ""
+        if found := self.format or _BY_SUFFIX.get(PurePosixPath(path).suffix.lower()):
+            return found
+        if is_catalog_name(path) and path.count(".") > 1 and not path.endswith((".gz", ".zip")):
+            return "delta"
+        raise ValueError(
+            f"cannot tell the format of {path}; end it in {', '.join(_BY_SUFFIX)}, or set export.format"
+        )

@@ -1,0 +1,1 @@
+"""What each command does. Stages hand over through the warehouse."""

@@ -1,0 +1,62 @@
+"""``hashrec ingest``."""
+
+from hashrec_spark.ingest.stage import load
+from hashrec_spark.models.data import INTERACTIONS
+from hashrec_spark.progress import log
+from hashrec_spark.stages.run import Run
+from hashrec_spark.store.records import Ingest, new_id
+
+
+def ingest(run: Run) -> Ingest:
+    previous = run.registry.latest(Ingest)
+    record = load(run.warehouse, run.config.input, run.id, previous)
+    if record is not previous:
+        try:
+            record = record.model_copy(update={"counts": run.data(record).counts})
+        except BaseException:
+            _take_back(run, record, previous)
+            raise
+    elif run.config.run_id not in (None, record.run_id):
+        # The later stages of this run must find these rows, even if another run ingests meanwhile.
+        record = record.model_copy(update={"id": new_id(), "run_id": run.id})
+    if record is not previous:
+        run.registry.expect(record)
+        run.later(run.registry.add, record)
+    for line in summary(record):
+        log.info("%s", line)
+    return record
+
+
+def summary(record: Ingest) -> list[str]:
+    counts, layout = record.counts, record.layout
+    lines = []
+    for what, batches, distinct in (
+        ("interactions", record.interactions, counts[INTERACTIONS]),
+        ("trust", record.trust, counts["links"]),
+    ):
+        if batches:
+            read, held, rejected, loops = (
+                sum(getattr(batch, name) for batch in batches)
+                for name in ("read", "rows", "rejected", "self_links")
+            )
+            lines.append(
+                f"{what}: {read:,} rows read, {distinct:,} kept, {held - distinct:,} merged, "
+                f"{rejected:,} rejected" + (f", {loops:,} self-links dropped" if loops else "")
+            )
+    density = float(counts[INTERACTIONS])
+    for key in layout.keys:
+        density /= counts[key]
+    sizes = [
+        f"{counts[key]:,} {name}s" for key, name in zip(layout.keys, layout.names, strict=True)
+    ]
+    return [*lines, f"{', '.join(sizes)}, {counts['links']:,} links, density {100 * density:.3g}%"]
+
+
+def _take_back(run: Run, record: Ingest, previous: Ingest | None) -> None:
+    earlier = {*_versions(previous)} if previous else set()
+    for kind in ("interactions", "trust", "rejects", "names"):
+        run.warehouse.table(kind).drop_versions({*_versions(record)} - earlier)
+
+
+def _versions(record: Ingest) -> list[str]:
+    return [batch.id for batch in (*record.interactions, *record.trust)] + [record.names or ""]

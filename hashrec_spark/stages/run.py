@@ -1,0 +1,134 @@
+"""What the stages of one command share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from typing import Any, Self
+
+from pyspark.sql import DataFrame, SparkSession
+
+from hashrec_spark.config import Config
+from hashrec_spark.engine.choice import engine_for
+from hashrec_spark.engine.packing import View
+from hashrec_spark.engine.session import shares_local_disk, tuned
+from hashrec_spark.engine.spaces import Relation
+from hashrec_spark.errors import ConfigError, StoreError
+from hashrec_spark.models import stored
+from hashrec_spark.models.base import Parameters
+from hashrec_spark.models.data import Data, prepare
+from hashrec_spark.store.batches import read_batches
+from hashrec_spark.store.records import Ingest, Lists, Model, new_id
+from hashrec_spark.store.registry import Registry
+from hashrec_spark.store.warehouse import Warehouse
+
+
+class Run:
+    """Opens the warehouse, and remembers what it has packed so that the next stage need not."""
+
+    def __init__(self, config: Config, spark: SparkSession) -> None:
+        if config.warehouse is None and not shares_local_disk(spark):
+            raise ConfigError(
+                "On a cluster, ./warehouse may be a different disk on each node. Give --warehouse a "
+                "catalog.schema, a URI, or a path that every node shares."
+            )
+        self.config, self.spark = config, spark
+        self.id = config.run_id or new_id()
+        self.warehouse = Warehouse(spark, config.warehouse or "./warehouse", config.name)
+        self._packed: dict[str, Data] = {}
+        self.trained: dict[tuple[str, str], tuple[Data, Parameters]] = {}
+        """Models that are still in memory, by their id and their ingest's."""
+        self.chosen: Model | None = None
+        self.made: Lists | None = None
+        """The model and the lists of this command's earlier stages."""
+        self.side_inputs: dict[str, DataFrame] = {}
+        self._writes: list[Future[Any]] = []
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            stack.enter_context(tuned(self.spark))
+            self.warehouse.prepare()
+            self.registry = Registry(self.warehouse)
+            self.engine = stack.enter_context(engine_for(self.spark, self.config.engine))
+            self._writer = stack.enter_context(ThreadPoolExecutor(1))
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        self._stack.close()
+        if failure is None:
+            self.settle()
+
+    def later(self, write: Callable[..., object], *arguments: Any) -> None:
+        """Write while the next work starts. A commit mostly waits on one thread of the driver."""
+        earlier = list(self._writes)
+
+        def in_turn() -> None:
+            for future in earlier:
+                future.result()
+            write(*arguments)
+
+        self._writes.append(self._writer.submit(in_turn))
+
+    def settle(self) -> None:
+        """Wait for what ``later`` was given."""
+        while self._writes:
+            self._writes.pop(0).result()
+
+    def latest_ingest(self) -> Ingest:
+        if ingest := self.registry.latest(Ingest, self.id):
+            return ingest
+        raise StoreError(
+            f"Nothing has been ingested into {self.registry.table.location}. Run `hashrec ingest` "
+            "first, with the same --warehouse."
+        )
+
+    def model_to_score(self) -> Model:
+        """This run's; else the newest, if it was trained since the last publication; else the current."""
+        model, pointer = self.chosen or self.registry.latest(Model, self.id), self.registry.current
+        if model is None:
+            raise StoreError(
+                "There is no model yet. Run `hashrec train` first, with the same --warehouse."
+            )
+        if self.chosen or model.run_id == self.id or pointer is None:
+            return model
+        waiting = model.id > pointer.id and model.started_from == pointer.model
+        return model if waiting else self.registry.get(Model, pointer.model)
+
+    def rows(self, ingest: Ingest) -> tuple[DataFrame, DataFrame | None]:
+        """Its interactions and its trust links."""
+        with ThreadPoolExecutor() as pool:
+            trust = (
+                pool.submit(read_batches, self.warehouse.table("trust"), ingest.trust)
+                if ingest.trust
+                else None
+            )
+            rows = read_batches(self.warehouse.table("interactions"), ingest.interactions)
+            return rows, trust.result() if trust else None
+
+    def data(self, ingest: Ingest) -> Data:
+        if ingest.id not in self._packed:
+            self._packed[ingest.id] = prepare(self.engine, ingest.layout, *self.rows(ingest))
+        return self._packed[ingest.id]
+
+    def load(
+        self,
+        model: Model,
+        ingest: Ingest,
+        extra: Mapping[str, Relation] | None = None,
+        views: Mapping[str, View] | None = None,
+    ) -> tuple[Data, Parameters]:
+        """A model and an ingest, lined up with each other and with any side inputs."""
+        if not extra and (model.id, ingest.id) in self.trained:
+            return self.trained[model.id, ingest.id]
+        if model.layout.names != ingest.layout.names:
+            raise StoreError(
+                f"Model {model.id} is of {', '.join(model.layout.names)}, but the ingest is of "
+                f"{', '.join(ingest.layout.names)}. Train afresh, or use another name."
+            )
+        self.settle()
+        rows = self.warehouse.table("entities").read_version(model.id)
+        relations = {**stored.relations(rows, model.arrays), **(extra or {})}
+        data = prepare(self.engine, ingest.layout, *self.rows(ingest), relations, views)
+        return data, stored.load(data, model.arrays)

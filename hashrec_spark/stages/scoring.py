@@ -1,0 +1,78 @@
+"""``hashrec recommend``."""
+
+from __future__ import annotations
+
+from pyspark.sql import DataFrame, Observation
+from pyspark.sql import functions as F
+
+from hashrec_spark.config import validated
+from hashrec_spark.errors import DataError
+from hashrec_spark.families import family_of
+from hashrec_spark.ingest.read import read_ids
+from hashrec_spark.layout import Layout
+from hashrec_spark.progress import log
+from hashrec_spark.recommend import filters, public
+from hashrec_spark.recommend.lists import Origin
+from hashrec_spark.stages import publishing
+from hashrec_spark.stages.run import Run
+from hashrec_spark.store.records import Lists, new_id
+
+
+def side_inputs(run: Run, layout: Layout) -> dict[str, DataFrame]:
+    """The queries and filters that the settings name, checked."""
+    settings = run.config.recommend
+    frames = {}
+    for name, columns in filters.side_columns(layout, settings.mode).items():
+        if (location := getattr(settings, name)) is not None:
+            titles, keys = ([names[c] for c in columns] for names in (layout.names, layout.keys))
+            frames[name] = read_ids(run.spark, location, titles, run.config.input, keys)
+    return frames
+
+
+def recommend(run: Run) -> Lists:
+    """Score with the model that this run trained or that awaits publication, else the current one."""
+    model, ingest, settings = run.model_to_score(), run.latest_ingest(), run.config.recommend
+    family = family_of(model.layout)
+    sides = filters.side_relations(
+        ingest.layout, settings.mode, run.side_inputs or side_inputs(run, ingest.layout)
+    )
+    data, parameters = run.load(model, ingest, *sides)
+    trained = validated(family.settings, model.settings)
+    rows = family.scorer(data, parameters, trained, settings).frame(data)
+
+    layout, lists_id, seen = (
+        public.list_layout(ingest.layout, settings.mode),
+        new_id(),
+        Observation(),
+    )
+    typed = dict(zip(layout.keys, layout.id_types, strict=True))
+    counts = [F.count_if(F.col("origin") == origin.name).alias(origin.name) for origin in Origin]
+    counts += [F.count_if(public.misfits(key, kind)).alias(key) for key, kind in typed.items()]
+    run.warehouse.table("lists").add_version(lists_id, rows.observe(seen, *counts))
+    found = seen.get
+    origins = {origin.name: found[origin.name] for origin in Origin if found[origin.name]}
+    if not origins:
+        run.warehouse.table("lists").drop_versions([lists_id])
+        raise DataError("There is nothing to recommend: no query has an eligible item left.")
+    id_types = tuple("string" if found[key] else kind for key, kind in typed.items())
+    record = run.made = Lists(
+        id=lists_id,
+        run_id=run.id,
+        model=model.id,
+        ingest=ingest.id,
+        layout=layout.model_copy(update={"id_types": id_types}),
+        settings=settings.model_dump(),
+        whole=settings.whole,
+        origins=origins,
+    )
+    log.info(
+        "%s rows: %s",
+        f"{sum(origins.values()):,}",
+        ", ".join(f"{n:,} {o}" for o, n in origins.items()),
+    )
+    run.settle()
+    if settings.whole:
+        publishing.publish(run, record, {model.started_from, model.id})
+    else:
+        run.registry.add(record)
+    return record
