@@ -20,7 +20,7 @@ MASS = "mass"
 CHOICES, VOTES = "choices", "votes"
 """A source entity's commonest targets (int32), and what each adds to a score (bfloat16; 0 pads)."""
 PLACE = "place"
-"""int32: what ``CHOICES`` calls each target. Indexes change when a model is loaded on other data."""
+"""int32: what ``CHOICES`` calls each target, whose index depends on the data at hand."""
 
 _CHOICES_A_ROW = 4  # keeps the table within a few times the rows, where entities have few each
 _PRIOR_COUNT = 0.3

@@ -46,7 +46,7 @@ class Objective(ABC):
 
     @abstractmethod
     def descent(self, done: int, tables: list[Sharded], blocks: int) -> tuple[Descent, float]:
-        """What each block does in the next round, and the part of the loss that none of them sees."""
+        """What each block does in the next round, and the part of the loss that none sees."""
 
     @abstractmethod
     def thresholds(self, table: Sharded) -> Array:
@@ -56,6 +56,14 @@ class Objective(ABC):
 def logit_scale(settings: LHTDSettings) -> float:
     """The logit of a target that agrees with a query in every bit."""
     return float(3 * settings.bits**0.5)
+
+
+def eased(settings: LHTDSettings, values: Array) -> Array:
+    """Relaxed values as the last round used them in place of their signs."""
+    if settings.objective == "paper":
+        return values
+    sharpened = np.float32(SHARPEST) * values
+    return np.asarray(sharpened / np.sqrt(1 + sharpened * sharpened))
 
 
 class Ranking(Objective):

@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from hashrec_spark.arrays import Array
+from hashrec_spark.arrays import Array, to_half
 from hashrec_spark.engine.sharded import Sharded
 from hashrec_spark.errors import TrainingError
 from hashrec_spark.kernels.adagrad import SUMS
 from hashrec_spark.kernels.bits import noise, pack, unpack
 from hashrec_spark.models.base import CODES, KNOWN, Parameters, Step, Trainer
 from hashrec_spark.models.data import Data
+from hashrec_spark.models.dtmf.sides import FACTORS
 from hashrec_spark.models.lhtd.counts import MASS, count
-from hashrec_spark.models.lhtd.objectives import Paper, Ranking
+from hashrec_spark.models.lhtd.objectives import Paper, Ranking, eased
 from hashrec_spark.models.lhtd.rounds import Round, stored_like, widened
 from hashrec_spark.models.lhtd.rows import Reading, owning_column, training_blocks
 from hashrec_spark.models.lhtd.settings import LHTDSettings
@@ -71,12 +72,16 @@ class LHTDTrainer(Trainer):
 
     def _cut(self) -> None:
         for name, table in zip(self.names, self.tables, strict=False):
-            thresholds, codes = self.objective.thresholds(table), []
+            thresholds, codes, factors = self.objective.thresholds(table), [], []
             for rows in (widened(piece) for shard in table for piece in _pieces(shard)):
                 if not np.isfinite(rows).all():
                     raise TrainingError("Training diverged: lower model.learning_rate.")
-                codes.append(pack(rows[:, : self.settings.bits] - thresholds))
+                relaxed = rows[:, : self.settings.bits]
+                codes.append(pack(relaxed - thresholds))
+                if name == self.names[-1]:
+                    factors.append(to_half(eased(self.settings, relaxed)))
             self.arrays[name, CODES] = Sharded.of(self.data.engine, codes)
+        self.arrays[self.names[-1], FACTORS] = Sharded.of(self.data.engine, factors)
 
     def _first_table(self, name: str, start: Parameters | None) -> Sharded:
         """Noise seeded from the ids, but for the entities that ``start`` has."""
