@@ -1,6 +1,6 @@
 """One epoch of LHTD on Spark, against its bare kernel on the same cores. The data is generated.
 
-python benchmarks/tensor_speed.py [--rows 10000000] [--users 1000000] [--epochs 3]
+python -m benchmarks.tensor_speed [--rows 10000000] [--users 1000000] [--epochs 3]
 """
 
 import argparse

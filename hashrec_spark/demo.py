@@ -18,6 +18,7 @@ from hashrec_spark.store.warehouse import Warehouse
 
 _TASTES = np.array(["jazz", "metal", "folk", "techno", "opera", "soul"])
 _SIZE = generated.Size(users=3000, items=1200, ratings=90_000, links=15_000, groups=len(_TASTES))
+_TAGGED, _TAGS = _SIZE._replace(users=600, items=300, ratings=12_000), 60
 
 
 def demo(spark: SparkSession, warehouse: str) -> None:
@@ -33,6 +34,15 @@ def demo(spark: SparkSession, warehouse: str) -> None:
             "Albums for fans; each id starts with its planted taste",
             inputs,
         )
+        tags = Path(scratch, "tags.csv")
+        csv.write_csv(_labelled(generated.tags(_TAGGED, _TAGS)), tags)
+        inputs = {
+            "input.interactions": str(tags),
+            "input.sources": "user,item",
+            "input.target": "tag",
+        }
+        title = "Tags for a fan and an album; a planted tag tells the taste of one of the two"
+        _show(spark, warehouse, "demo_tags", title, {**inputs, "model.iterations": "10"})
 
 
 def _show(
@@ -53,9 +63,11 @@ def _show(
 
 def _labelled(rows: pa.Table) -> pa.Table:
     """Turn id 7 into ``metal-fan-7`` or ``metal-album-7``."""
-    for place, column in enumerate(rows.column_names[:2]):
+    for place, column in enumerate(rows.column_names):
+        if column == "rating":
+            continue
         ids = rows[column].to_numpy()
-        noun = "-album-" if column == "item" else "-fan-"
+        noun = {"item": "-album-", "tag": "-tag-"}.get(column, "-fan-")
         rows = rows.set_column(
             place, column, [_TASTES[ids % len(_TASTES)] + noun + ids.astype(str)]
         )

@@ -11,10 +11,11 @@ from hashrec_spark.models.data import Data
 from hashrec_spark.models.dtmf.settings import DTMFSettings
 from hashrec_spark.models.dtmf.trainer import DTMFTrainer
 from hashrec_spark.models.dtmf.update import fold_in
+from hashrec_spark.models.lhtd import update as lhtd_update
 from hashrec_spark.models.lhtd.settings import LHTDSettings
 from hashrec_spark.models.lhtd.trainer import LHTDTrainer
 from hashrec_spark.models.settings import ModelSettings
-from hashrec_spark.recommend import matrix
+from hashrec_spark.recommend import matrix, tensor
 from hashrec_spark.recommend.lists import Scorer
 from hashrec_spark.recommend.settings import RecommendSettings
 
@@ -28,7 +29,7 @@ class Family(NamedTuple):
 
 
 DTMF = Family("dtmf", DTMFSettings, DTMFTrainer, fold_in, matrix.scorer)
-LHTD = Family("lhtd", LHTDSettings, LHTDTrainer, fold_in, matrix.scorer)
+LHTD = Family("lhtd", LHTDSettings, LHTDTrainer, lhtd_update.fold_in, tensor.scorer)
 
 
 def family_of(layout: Layout) -> Family:

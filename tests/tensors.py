@@ -9,6 +9,7 @@ from hashrec_spark.models.base import train
 from hashrec_spark.models.data import prepare
 from hashrec_spark.models.lhtd.settings import LHTDSettings
 from hashrec_spark.models.lhtd.trainer import LHTDTrainer
+from hashrec_spark.models.lhtd.update import fold_in
 from hashrec_spark.recommend import filters, tensor
 from hashrec_spark.recommend.settings import RecommendSettings
 from tests.local_engine import LocalEngine
@@ -56,6 +57,12 @@ class Fit:
         self.given, self.engine = (rows, values, meaning), engine or {}
         self.data, self.settings = packed(*self.given, **self.engine), LHTDSettings(**settings)
         fitted = train(LHTDTrainer(self.data, self.settings))
+        self.parameters, self.figures = fitted.parameters, fitted.figures
+        self.model = saved(self.data, self.parameters)
+
+    def update(self, rows):
+        self.given, self.data = (rows,), packed(rows, model=self.model, **self.engine)
+        fitted = fold_in(self.data, self.settings, stored.load(self.data, self.model[1]))
         self.parameters, self.figures = fitted.parameters, fitted.figures
         self.model = saved(self.data, self.parameters)
 

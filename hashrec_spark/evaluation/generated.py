@@ -54,6 +54,17 @@ def ratings(size: Size, seed: int = 0, users: range | None = None) -> pa.Table:
     return pa.table({"user": user, "item": item, "rating": stars})
 
 
+def tags(size: Size, count: int, seed: int = 0) -> pa.Table:
+    """``user``, ``item`` and one of ``count`` tags, mostly of the group of either."""
+    pairs, random = (
+        ratings(size, seed).select(["user", "item"]),
+        np.random.default_rng([seed, 2, 1]),
+    )
+    owner = np.where(random.random(len(pairs)) < 0.5, pairs["user"], pairs["item"])
+    tag = _towards_group(random.integers(count, size=len(pairs)), owner, count, size.groups, random)
+    return pairs.append_column("tag", [tag])
+
+
 def links(size: Size, seed: int = 0) -> pa.Table:
     """``truster`` and ``trustee``, mostly of one group."""
     random = np.random.default_rng([seed, 1, 1])

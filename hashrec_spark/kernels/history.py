@@ -16,3 +16,15 @@ def digest(entries: Csr, hashes: Array) -> Array:
         for entry in range(entries.indptr[row], entries.indptr[row + 1]):
             digests[row] += mix(hashes[entries.columns[entry]] + np.uint64(values[entry]))
     return digests
+
+
+@jit
+def row_digests(hashes: Array, values: Array) -> Array:
+    """A uint64 for each row of a tensor, from its ids' (n, order) hashes and its value's bits."""
+    digests = np.empty(len(values), np.uint64)
+    for row in range(len(values)):
+        state = np.uint64(values[row])
+        for column in range(hashes.shape[1]):
+            state = mix(state + hashes[row, column])
+        digests[row] = state
+    return digests

@@ -17,7 +17,7 @@ from hashrec_spark.models.data import INTERACTIONS, Data
 from hashrec_spark.models.lhtd.rows import columns
 from hashrec_spark.models.lhtd.search import Search, Targets
 from hashrec_spark.models.lhtd.settings import LHTDSettings
-from hashrec_spark.recommend import fallbacks, filters
+from hashrec_spark.recommend import fallbacks, filters, matrix
 from hashrec_spark.recommend.filters import EXCLUDE, QUERIES
 from hashrec_spark.recommend.lists import Origin, Ranked, Scorer
 from hashrec_spark.recommend.settings import RecommendSettings
@@ -28,6 +28,8 @@ _NUMBERS_AT_ONCE = 2**21
 def scorer(
     data: Data, model: Parameters, trained: LHTDSettings, settings: RecommendSettings
 ) -> Scorer:
+    if settings.mode != "items":
+        return matrix.scorer(data, model, trained, settings)
     names = data.layout.keys
     data.require_room(names[-1], trained.bits)
     asked = QUERIES if data.spaces[names[0]].has(QUERIES) else INTERACTIONS

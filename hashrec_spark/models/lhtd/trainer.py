@@ -15,6 +15,7 @@ from hashrec_spark.models.base import CODES, KNOWN, Parameters, Step, Trainer
 from hashrec_spark.models.data import Data
 from hashrec_spark.models.dtmf.sides import FACTORS
 from hashrec_spark.models.lhtd.counts import MASS, count
+from hashrec_spark.models.lhtd.history import histories
 from hashrec_spark.models.lhtd.objectives import Paper, Ranking, eased
 from hashrec_spark.models.lhtd.rounds import Round, stored_like, widened
 from hashrec_spark.models.lhtd.rows import Reading, owning_column, training_blocks
@@ -30,7 +31,7 @@ class LHTDTrainer(Trainer):
     def __init__(self, data: Data, settings: LHTDSettings, start: Parameters | None = None) -> None:
         self.data, self.settings, self.names = data, settings, data.layout.keys
         reading = Reading.of(data, settings)
-        self.arrays = count(data, reading, settings.choices)
+        self.arrays = count(data, reading, settings.choices) | histories(data)
         kind = Ranking if settings.objective == "ranking" else Paper
         self.objective = kind(settings, [self.arrays.pop((name, MASS)) for name in self.names])
         self.blocks = training_blocks(data, reading, settings.blocks)
