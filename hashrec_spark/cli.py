@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from importlib import metadata
 
 from hashrec_spark.config import Config, load_config, parse_assignment
-from hashrec_spark.errors import HashrecError
+from hashrec_spark.errors import ConfigError, HashrecError
 from hashrec_spark.progress import log
 
 _STAGES = {
@@ -63,6 +63,16 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, text in _STAGES.items():
         _add_config(commands.add_parser(name, help=text, description=text.capitalize() + "."))
+    models = commands.add_parser("models", help="list, show, roll back or prune models")
+    models.add_argument(
+        "action", nargs="?", choices=("list", "show", "rollback", "prune"), default="list"
+    )
+    models.add_argument("--model", metavar="ID", help="the model to show or to go back to")
+    forget = commands.add_parser("forget", help="remove users from everything that is kept")
+    forget.add_argument("--user", action="append", default=[], metavar="ID", help="may be repeated")
+    forget.add_argument("--users", metavar="FILE", help="a file or table of users")
+    for command in (models, forget):
+        _add_config(command)
     demo = commands.add_parser("demo", help="run the whole pipeline on generated data")
     demo.add_argument("--warehouse", default="./warehouse", help="where its tables go")
     fetch = commands.add_parser("fetch", help="download a public data set")
@@ -114,6 +124,8 @@ def _dispatch(options: argparse.Namespace) -> None:
         print(fetch(options.dataset, Path(options.to)))
         return
     config = None if options.command == "demo" else _config(options)
+    if options.command == "forget" and not (options.user or options.users):
+        raise ConfigError("Say whom to forget, with --user or --users.")
     from hashrec_spark.engine.session import get_session
 
     spark = get_session()
@@ -121,10 +133,15 @@ def _dispatch(options: argparse.Namespace) -> None:
         from hashrec_spark.demo import demo
 
         demo(spark, options.warehouse)
-    else:
-        from hashrec_spark.pipeline import execute
+        return
+    from hashrec_spark import pipeline
 
-        execute(options.command, config, spark)
+    if options.command == "models":
+        print(pipeline.models(config, options.action, options.model))
+    elif options.command == "forget":
+        pipeline.forget(config, options.user, options.users)
+    else:
+        pipeline.execute(options.command, config, spark)
 
 
 def _cause(error: Exception) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from pyspark.sql import SparkSession
 
@@ -11,7 +11,7 @@ from hashrec_spark.engine.session import get_session
 from hashrec_spark.errors import ConfigError
 from hashrec_spark.layout import Layout
 from hashrec_spark.progress import timed
-from hashrec_spark.stages import exporting, ingesting, scoring, training
+from hashrec_spark.stages import exporting, forgetting, ingesting, managing, scoring, training
 from hashrec_spark.stages.run import Run
 
 STAGES: dict[str, Callable[[Run], object]] = {
@@ -48,6 +48,19 @@ def execute(command: str, config: Config, spark: SparkSession | None = None) -> 
         for stage in stages:
             with timed(stage, seconds):
                 STAGES[stage](run)
+                if run.overtaken_by_forget:
+                    run.settle()
+                    forgetting.erase(run)
                 if stage == stages[-1]:
                     run.settle()
     return seconds
+
+
+def forget(config: Config, ids: Sequence[str], location: str | None = None) -> None:
+    with Run(config, get_session()) as run:
+        forgetting.forget(run, ids, location)
+
+
+def models(config: Config, action: str = "list", model_id: str | None = None) -> str:
+    with Run(config, get_session()) as run:
+        return managing.manage(run, action, model_id)

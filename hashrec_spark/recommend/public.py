@@ -57,6 +57,10 @@ def as_arrays(rows: DataFrame, layout: Layout) -> DataFrame:
     return rows.groupBy(*map(quote, keys)).agg(gathered["entry"].alias("recommendations"))
 
 
-def for_delta(rows: DataFrame) -> DataFrame:
+def delta_name(name: str) -> str:
     """Delta takes no blanks or punctuation of these kinds in a column's name."""
-    return rows.toDF(*(re.sub(r"[ ,;{}()\n\t=]", "_", name) for name in rows.columns))
+    return re.sub(r"[ ,;{}()\n\t=]", "_", name)
+
+
+def for_delta(rows: DataFrame) -> DataFrame:
+    return rows.toDF(*map(delta_name, rows.columns))

@@ -19,7 +19,7 @@ from hashrec_spark.models import stored
 from hashrec_spark.models.base import Parameters
 from hashrec_spark.models.data import Data, prepare
 from hashrec_spark.store.batches import read_batches
-from hashrec_spark.store.records import Ingest, Lists, Model, new_id
+from hashrec_spark.store.records import Forgetting, Ingest, Lists, Model, new_id
 from hashrec_spark.store.registry import Registry
 from hashrec_spark.store.warehouse import Warehouse
 
@@ -50,6 +50,7 @@ class Run:
             stack.enter_context(tuned(self.spark))
             self.warehouse.prepare()
             self.registry = Registry(self.warehouse)
+            self._forgettings = self.registry.all(Forgetting)
             self.engine = stack.enter_context(engine_for(self.spark, self.config.engine))
             self._writer = stack.enter_context(ThreadPoolExecutor(1))
             self._stack = stack.pop_all()
@@ -75,6 +76,11 @@ class Run:
         """Wait for what ``later`` was given."""
         while self._writes:
             self._writes.pop(0).result()
+
+    @property
+    def overtaken_by_forget(self) -> bool:
+        """Whether users were forgotten since this run began, as far as the registry has been read."""
+        return any(record not in self._forgettings for record in self.registry.all(Forgetting))
 
     def latest_ingest(self) -> Ingest:
         if ingest := self.registry.latest(Ingest, self.id):

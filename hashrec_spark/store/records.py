@@ -99,6 +99,12 @@ class Lists(Record):
     """How many rows have each origin."""
 
 
+class Forgetting(Record):
+    """Tells a run that was under way that users were forgotten meanwhile."""
+
+    kind = "forgetting"
+
+
 class Publication(Record):
     """The pointer. The one with the highest sequence names what is current."""
 

@@ -11,6 +11,7 @@ from hashrec_spark.errors import StoreError
 from hashrec_spark.store.records import (
     FORMAT_VERSION,
     Checkpoint,
+    Forgetting,
     Ingest,
     Lists,
     Model,
@@ -21,7 +22,9 @@ from hashrec_spark.store.records import (
 from hashrec_spark.store.warehouse import Warehouse
 
 R = TypeVar("R", bound=Record)
-_KINDS = {kind.kind: kind for kind in (Ingest, Model, Checkpoint, Verdict, Lists, Publication)}
+_KINDS = {
+    kind.kind: kind for kind in (Ingest, Model, Checkpoint, Verdict, Lists, Forgetting, Publication)
+}
 
 
 class Registry:

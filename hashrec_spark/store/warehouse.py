@@ -65,8 +65,15 @@ class Table:
 
     def delete(self, condition: str, **values: object) -> None:
         """Delete the rows that meet a SQL condition, whose ``:markers`` are bound to ``values``."""
-        statement = f"DELETE FROM {self.sql_name} WHERE {condition}"
-        _retrying(lambda: self.spark.sql(statement, args=values))
+        self._run(f"DELETE FROM {self.sql_name} WHERE {condition}", values)
+
+    def delete_matching(self, other: Table, condition: str, **values: object) -> None:
+        """Delete the rows that meet a condition together with some row of another table."""
+        merge = f"MERGE INTO {self.sql_name} AS own USING {other.sql_name} AS other"
+        self._run(f"{merge} ON {condition} WHEN MATCHED THEN DELETE", values)
+
+    def blank(self, column: str, unless: str) -> None:
+        self._run(f"UPDATE {self.sql_name} SET {quote(column)} = NULL WHERE NOT ({unless})", {})
 
     def append(self, rows: DataFrame, sequence: int | None = None) -> None:
         """Add rows. With a ``sequence``, do nothing if a write with one as high came first."""
@@ -74,6 +81,9 @@ class Table:
 
     def replace(self, rows: DataFrame, sequence: int | None = None) -> None:
         self._save(rows.write.mode("overwrite").option("overwriteSchema", True), sequence)
+
+    def _run(self, statement: str, values: dict[str, object]) -> None:
+        _retrying(lambda: self.spark.sql(statement, args=values))
 
     def _save(self, writer: DataFrameWriter, sequence: int | None = None) -> None:
         writer = writer.format("delta")

@@ -93,7 +93,10 @@ class HalfStep:
         floats = self.reader.floats(rows)
         penalty = float(np.einsum("ij,ij->i", floats, floats) @ ridges)
         if anchor is not None:
-            penalty -= 2 * float(np.vdot(floats, anchor))
+            penalty -= 2 * float(np.einsum("ij,ij->i", floats, anchor).sum(dtype=float))
+            if self.embedded:  # count only the bits that have left their factors' side
+                base = 2 * float(np.abs(anchor).sum(axis=1).sum(dtype=float))
+                loss, penalty = loss + base, penalty + base
         moments = Moments.of(self.reader.features(floats, span))
         return Result(self.reader.side, rows, moments, loss, penalty, changed)
 
