@@ -80,6 +80,8 @@ class HalfStep:
         ridges = q.ridge + q.ridge_per_entry * parts[0].lengths
         anchor = self._anchor(rows, span)
         linear = q.linear if anchor is None else anchor + q.linear.astype(anchor.dtype)
+        if q.centre is not None:
+            linear = linear + q.ridge * q.centre
         if self.link_weight:
             linear = linear + self.link_weight / 4 * neighbour_sums(self.reader, self.own, block)
 
@@ -92,6 +94,10 @@ class HalfStep:
             rows[at] = some
         floats = self.reader.floats(rows)
         penalty = float(np.einsum("ij,ij->i", floats, floats) @ ridges)
+        if q.centre is not None:
+            fixed = q.ridge * len(floats) * float(q.centre @ q.centre)
+            loss += fixed
+            penalty += fixed - 2 * q.ridge * float(floats.sum(axis=0, dtype=float) @ q.centre)
         if anchor is not None:
             penalty -= 2 * float(np.einsum("ij,ij->i", floats, anchor).sum(dtype=float))
             if self.embedded:  # count only the bits that have left their factors' side

@@ -15,6 +15,7 @@ from hashrec_spark.models.dtmf.sides import ITEMS, TRUSTEES, USERS, Side, Summar
 
 Pairs = list[tuple[str, Side]]
 """A side's parts, each with the side that it is fitted against."""
+_RIDGE, _RIDGE_WITH_BIASES = 1, 12  # `paper`, for each bit
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Quadratic:
     ridge: float = 0
     ridge_per_entry: float = 0
     """For each entry of the side's first part."""
+    centre: Array | None = None
+    """Where the ridge pulls a row, if not to zero."""
 
 
 class Objective(ABC):
@@ -121,9 +124,24 @@ class Paper(Objective):
     ) -> Quadratic:
         s = self.settings
         weight = {USERS: s.alpha, ITEMS: s.beta, TRUSTEES: s.gamma}[side]
-        ridge = 0 if discrete else weight + (s.bits if s.ridge is None else s.ridge)
+        usual = s.bits * (_RIDGE_WITH_BIASES if s.bias_ridge else _RIDGE)
+        ridge = 0 if discrete else weight + (usual if s.ridge is None else s.ridge)
         gram, linear = np.zeros((s.bits, s.bits)), np.zeros((1, s.bits))
-        return Quadratic(gram, linear, project(moments[side]), weight, ridge)
+        centre = self._centre(side, ridge)
+        return Quadratic(gram, linear, project(moments[side]), weight, ridge, centre=centre)
+
+    def _centre(self, side: Side, ridge: float) -> Array | None:
+        """Biases as factors. Users stay near (c, e, 0, ...) and items near (e, c, 0, ...).
+
+        2ce is the mean of S. An item's first factor, times c, is then its bias, and costs
+        ridge / c^2; a user's second likewise.
+        """
+        if not (self.settings.bias_ridge and ridge) or side == TRUSTEES:
+            return None
+        (offset, slope), of = self.scale(INTERACTIONS), self.summaries[INTERACTIONS]
+        c = np.sqrt(ridge / self.settings.bias_ridge)
+        pair = [c, (offset + slope * of.total / of.count) / (2 * c)]
+        return np.pad(pair if side == USERS else pair[::-1], (0, self.settings.bits - 2))
 
     def constant(self, part: str, cells: int, discrete: bool) -> float:
         (offset, slope), of = self.scale(part), self.summaries[part]

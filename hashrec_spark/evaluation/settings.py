@@ -1,0 +1,73 @@
+"""The config sections ``[evaluate]`` and ``[tune]``."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from hashrec_spark.settings import Settings
+
+Baseline = Literal["popularity", "item_mean", "counts", "als", "bccf", "dcf", "trustmf", "lcr_b"]
+Metric = Literal["ndcg", "recall", "precision", "map", "hit_rate", "row_recall"]
+
+
+class ALSSettings(Settings):
+    """The MLlib baseline. Put your own job's settings here."""
+
+    rank: int = Field(64, ge=1)
+    """The length of the factors."""
+    max_iter: int = Field(10, ge=1)
+    """Iterations."""
+    reg_param: float = Field(0.3, ge=0)
+    """The ridge, which MLlib multiplies by a row's number of interactions."""
+    alpha: float = Field(2, ge=0)
+    """A like's confidence is 1 plus this times its value."""
+    log_counts: bool = True
+    """Give ALS the logarithm of 1 plus a count, rather than the count."""
+    blocks: int = Field(10, ge=1)
+    """User blocks, and item blocks. About one a core is fastest."""
+
+
+class EvaluateSettings(Settings):
+    """How rows are held out, and what the model is compared with."""
+
+    protocol: Literal["catalogue", "own_items"] = "catalogue"
+    """Rank the whole catalogue, or only each user's own test items as the DTMF paper does."""
+    split: Literal["random", "per_user", "time", "last"] = "random"
+    """A share of all interactions, of each user's, the latest share, or each user's last one."""
+    test_share: float = Field(0.2, gt=0, lt=1)
+    """The share that is held out. The split `last` has none."""
+    seed: int = Field(0, ge=0, lt=2**31)
+    """Fixes the first split. Each repeat takes the next number."""
+    repeats: int = Field(1, ge=1, le=100)
+    """How many splits. From two on, each mean has a 95% confidence interval."""
+    baselines: tuple[Baseline, ...] | None = None
+    """Unset, they follow the data and the protocol."""
+    bits: tuple[Annotated[int, Field(ge=8, le=256)], ...] = ()
+    """Other code lengths to train and score as well."""
+    report: str | None = None
+    """Where the HTML report goes; `<name>-evaluation.html` if unset, and nowhere if empty."""
+    als: ALSSettings = ALSSettings()
+
+    @field_validator("baselines", mode="before")
+    @classmethod
+    def _listed(cls, names: object) -> object:
+        return names.replace(",", " ").lower().split() if isinstance(names, str) else names
+
+    @model_validator(mode="after")
+    def _repeatable(self) -> Self:
+        if self.repeats > 1 and self.split in ("time", "last"):
+            raise ValueError(f"the split `{self.split}` follows the times, so it has no repeats")
+        return self
+
+
+class TuneSettings(Settings):
+    """The search for model settings. Its split and protocol are those of `[evaluate]`."""
+
+    trials: int = Field(12, ge=1, le=10_000)
+    """The most models that are trained, the configured one included."""
+    grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
+    """Values to try for keys of `[model]`, in rising order. Unset, it follows the objective."""
+    metric: Metric = "ndcg"
+    """What is maximised, at `recommend.k`."""
+    output: str | None = Field(None, min_length=1)
+    """Where the tuned config goes; `<name>-tuned.toml` if unset."""
