@@ -57,6 +57,7 @@ def to_number(cell: Column, kind: str, mark: str | None, where: str) -> Column:
     text = F.when(cell.contains(","), with_comma)
     if mark == ",":
         text = text.when(cell.rlike(r"^[-+]?[1-9]\d{0,2}(\.\d{3})+$"), as_decimal)
+    text = text.when(cell.startswith("\u2212"), F.translate(cell, "\u2212", "-"))
     # Java would read "5d" and "5f" as 5.
     text = text.when(F.substring(cell, -1, 1) <= "9", cell)
     text = text.when(F.lower(cell) == "true", "1").when(F.lower(cell) == "false", "0")

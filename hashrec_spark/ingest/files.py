@@ -23,6 +23,7 @@ from hashrec_spark.errors import DataError
 from hashrec_spark.ingest import unpack
 from hashrec_spark.ingest.faults import Fault
 from hashrec_spark.ingest.syntax import MAX_LINE
+from hashrec_spark.locations import is_uri
 
 MAX_WHOLE_FILE = 2_000_000_000
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 1000, 200_000
@@ -72,7 +73,7 @@ class File:
 
 def local_path(spark: SparkSession, location: str) -> Path | None:
     path = re.sub(r"^file:(//)?", "", location)
-    if re.match(r"[a-zA-Z][\w+.-]+:/", path) or not shares_local_disk(spark):
+    if is_uri(path) or not shares_local_disk(spark):
         return None
     if path != location and not Path(path).exists():
         path = unquote(path)
@@ -85,6 +86,8 @@ def list_files(spark: SparkSession, location: str) -> list[File]:
     files = _list_in_spark(spark, location) if path is None else _list_locally(path)
     if len(files) == 1 and files[0].name.startswith(("_", ".")):
         raise DataError(f"Spark skips files whose names start with _ or a dot. Rename {files[0]}.")
+    if colon := next((file for file in files if ":" in file.name), None):
+        raise DataError(f"Spark cannot read a file with a colon in its name. Rename {colon}.")
     files = [file for file in files if len(files) == 1 or not _NOT_DATA.match(file.name)]
     return sorted(files, key=str)
 

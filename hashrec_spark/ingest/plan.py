@@ -10,9 +10,9 @@ from pyspark.sql import SparkSession
 
 from hashrec_spark.errors import ConfigError, DataError
 from hashrec_spark.ingest import files, presets
-from hashrec_spark.ingest.checks import Request
 from hashrec_spark.ingest.columns import Roles, fold
 from hashrec_spark.ingest.files import File
+from hashrec_spark.ingest.parse import Request
 from hashrec_spark.ingest.settings import GENRE, RATING, TIMESTAMP, WEIGHT, InputSettings
 from hashrec_spark.ingest.sources import FileSource, Source, open_source, reading
 from hashrec_spark.ingest.values import Meaning

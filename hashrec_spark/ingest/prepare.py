@@ -10,6 +10,9 @@ from pyspark.sql import functions as F
 from hashrec_spark.ingest.settings import GENRE, InputSettings
 from hashrec_spark.layout import TRUSTEE, TRUSTER, VALUE, key_columns
 
+_ONE_TASK = 1_000_000
+"""Below this many rows, the shuffles of a round cost more than its work."""
+
 
 def prepare(rows: DataFrame, settings: InputSettings, genres: DataFrame | None) -> DataFrame:
     """Add the genres, then keep the commonest values, then the core."""
@@ -57,6 +60,8 @@ def core(rows: DataFrame, keys: Sequence[str], p: int, by_posts: bool) -> DataFr
     left, before = rows.select(*keys).distinct(), None
     # Each round is materialised, or the plan would grow with every one.
     while (count := (left := left.localCheckpoint(eager=False)).count()) != before:
+        if count < _ONE_TASK:
+            left = left.coalesce(1)
         marked = left.withColumn("share", share).withColumns(enough)
         left, before = marked.where(reduce(and_, map(F.col, enough))).select(*keys), count
     return rows.join(left, list(keys), "semi")

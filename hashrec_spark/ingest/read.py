@@ -10,15 +10,16 @@ from pyspark.sql import functions as F
 
 from hashrec_spark.errors import ConfigError, DataError
 from hashrec_spark.ingest import values
-from hashrec_spark.ingest.checks import Checked, EmptyInput, Request, check
+from hashrec_spark.ingest.checks import Checked, EmptyInput, check
 from hashrec_spark.ingest.columns import Roles
+from hashrec_spark.ingest.parse import Request
 from hashrec_spark.ingest.plan import Plan, make_plan, own_plan
 from hashrec_spark.ingest.prepare import both_ways, prepare
 from hashrec_spark.ingest.settings import InputSettings
 from hashrec_spark.ingest.sources import TableSource, open_source
 from hashrec_spark.layout import Layout, key_columns
+from hashrec_spark.locations import quote
 from hashrec_spark.progress import log
-from hashrec_spark.store.warehouse import quote
 
 NO_INPUT = "There is nothing to ingest. Give --interactions, or --dataset and --path."
 
@@ -89,19 +90,20 @@ def id_types_of(checked: Checked, request: Request, settings: InputSettings) -> 
     return [found.get(key, "string") for key in key_columns(len(settings.names))]
 
 
-def prepared(checked: Checked, plan: Plan, settings: InputSettings) -> DataFrame:
+def prepared(checked: Checked, plan: Plan, settings: InputSettings) -> tuple[DataFrame, int]:
+    """The rows after preparation, and how many they are."""
     genres = check(plan.genres).rows if plan.genres else None
     rows = prepare(checked.rows, settings, genres)
-    if rows.isEmpty():
+    if not (count := rows.count()):
         raise DataError("No rows are left after input.genres, input.commonest and input.core.")
-    return rows
+    return rows, count
 
 
 def _read(plan: Plan, settings: InputSettings) -> Input:
     if plan.interactions is None:
         raise ConfigError(NO_INPUT)
     checked = check(plan.interactions)
-    rows = prepared(checked, plan, settings) if plan.prepares(settings) else checked.rows
+    rows = prepared(checked, plan, settings)[0] if plan.prepares(settings) else checked.rows
     trust = check(plan.trust).rows if plan.trust else None
     if trust is not None and plan.mutual:
         trust = both_ways(trust)

@@ -21,8 +21,8 @@ from hashrec_spark.ingest.columns import Roles, by_name
 from hashrec_spark.ingest.files import File
 from hashrec_spark.ingest.settings import Format
 from hashrec_spark.ingest.sniff import Dialect, sniff
+from hashrec_spark.locations import name_parts, quote
 from hashrec_spark.progress import log
-from hashrec_spark.store.warehouse import name_parts, quote
 
 _TABLE_NAME = re.compile(r"(`([^`]|``)+`|[\w-]+)(\.(`([^`]|``)+`|[\w-]+)){0,2}")
 _FILE_NAME = re.compile(r"(?i).*\.(csv|tsv|txt|dat|jsonl?|ndjson|parquet|gz|bz2|zip)")
@@ -146,7 +146,7 @@ def open_source(spark: SparkSession, location: str) -> Source:
         named = _TABLE_NAME.fullmatch(location) and not (path and path.exists())
         if named and not _FILE_NAME.fullmatch(location):
             name = quote(*name_parts(location))
-            if spark.catalog.tableExists(name):
+            if _exists(spark, name):
                 # Nothing tells whether a view has changed, so it always counts as new.
                 unknown = TableSource(location, spark.table(name), {location: uuid.uuid4().hex})
                 return _delta(spark, location, name) or unknown
@@ -157,6 +157,16 @@ def open_source(spark: SparkSession, location: str) -> Source:
         problem = "holds no data files" if path and path.exists() else "was not found"
         raise DataError(f"{location} {problem}. Give a file, folder, glob or table with rows.")
     return FileSource(location, spark, found, str(path or location))
+
+
+def _exists(spark: SparkSession, name: str) -> bool:
+    try:
+        return spark.catalog.tableExists(name)
+    except AnalysisException as error:
+        # This is how Spark says that the first of three parts is no catalog.
+        if error.getCondition() == "REQUIRES_SINGLE_PART_NAMESPACE":
+            return False
+        raise
 
 
 def _delta(spark: SparkSession, location: str, name: str) -> TableSource | None:

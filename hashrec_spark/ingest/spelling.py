@@ -29,6 +29,11 @@ def all_integers(cells: Sequence[str]) -> bool:
     return any(cells) and all(re.fullmatch(r"0|[1-9][0-9]{0,17}|", cell) for cell in cells)
 
 
+def all_end_in_point_zero(cells: Sequence[str]) -> bool:
+    """As pandas writes integers once one is missing."""
+    return any(cells) and all(re.fullmatch(r"(\d+\.0)?", cell) for cell in cells)
+
+
 def looks_like_time(cells: Sequence[str]) -> bool:
     pattern = "|".join([r"\d{9,}(\.\d+)?$", r"\d{4}-\d\d?-\d", _DAY_AND_MONTH.pattern, *_DATES])
     dates = sum(bool(re.match(pattern.replace(r"\2", "[/-]"), cell)) for cell in cells)

@@ -4,28 +4,18 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-from functools import reduce
-from typing import Any
-
-from pyspark.sql import Column, DataFrame, Observation
-from pyspark.sql import functions as F
 
 from hashrec_spark.errors import ConfigError, DataError
 from hashrec_spark.ingest import read, values
-from hashrec_spark.ingest.checks import Checked, EmptyInput, Request, check, common_type, valid
+from hashrec_spark.ingest.parse import common_type
 from hashrec_spark.ingest.plan import Plan, make_plan
-from hashrec_spark.ingest.prepare import both_ways
 from hashrec_spark.ingest.settings import InputSettings
+from hashrec_spark.ingest.writer import Stamps, Writer, Written
 from hashrec_spark.progress import log
-from hashrec_spark.store.batches import write_batch
-from hashrec_spark.store.records import Batch, Ingest, new_id
+from hashrec_spark.store.records import Batch, Ingest
 from hashrec_spark.store.warehouse import Warehouse
-
-Stamps = Mapping[str, str]
-Written = tuple[Batch, Checked]
 
 
 def load(
@@ -50,7 +40,7 @@ def load(
         log.info("The inputs hold nothing new since ingest %s", previous.id)
         return previous
 
-    writer = _Writer(warehouse, settings, plan, may_be_empty=base is not None)
+    writer = Writer(warehouse, settings, plan, may_be_empty=base is not None)
     try:
         with ThreadPoolExecutor() as pool:
             rows = pool.submit(writer.interactions, stamps[0])
@@ -104,106 +94,4 @@ def _record(
         layout=read.make_layout(settings, plan, id_types, figures),
         interactions=batches,
         trust=(*(base.trust if base else ()), *(links[:1] if links else ())),
-    )
-
-
-class _Writer:
-    """Writes one ingest's versions, and can take them back."""
-
-    def __init__(
-        self, warehouse: Warehouse, settings: InputSettings, plan: Plan, may_be_empty: bool
-    ) -> None:
-        self.warehouse, self.settings, self.plan = warehouse, settings, plan
-        self.may_be_empty = may_be_empty
-        self.written: list[tuple[str, str]] = []
-
-    def interactions(self, stamps: Stamps) -> Written | None:
-        if not (request := self.plan.interactions):
-            return None
-        if not self.plan.prepares(self.settings):
-            return self._copy("interactions", request, stamps, lambda rows: rows, 1)
-        checked, counted = check(request), Observation()
-        rows = read.prepared(checked, self.plan, self.settings)
-        stored = self._store("interactions", rows.observe(counted, F.count(F.lit(1)).alias("n")))
-        return _batch(*stored, int(counted.get["n"]), checked, stamps), checked
-
-    def trust(self, stamps: Stamps) -> Written | None:
-        if not (request := self.plan.trust):
-            return None
-        if self.plan.mutual:
-            return self._copy("trust", request, stamps, both_ways, 2)
-        return self._copy("trust", request, stamps, lambda rows: rows, 1)
-
-    def names(self) -> str | None:
-        tables = [
-            check(request)
-            .rows.withColumn("column", F.lit(key))
-            .select("column", F.col("id").cast("string"), F.col("name").cast("string"))
-            for key, request in self.plan.names.items()
-        ]
-        if not tables:
-            return None
-        rows = reduce(lambda a, b: a.union(b), tables)
-        return self._store("names", rows.groupBy("column", "id").agg(F.min("name").alias("name")))[
-            0
-        ]
-
-    def rejects(self, written: Sequence[Written]) -> None:
-        for batch, checked in written:
-            if batch.rejected:
-                self.written.append(("rejects", batch.id))
-                self.warehouse.table("rejects").add_version(batch.id, checked.rejects)
-
-    def undo(self, only: str | None = None) -> None:
-        for kind, version in [entry for entry in self.written if only in (None, entry[0])]:
-            self.warehouse.table(kind).drop_versions([version])
-            self.written.remove((kind, version))
-
-    def _store(self, kind: str, rows: DataFrame) -> tuple[str, tuple[str, ...]]:
-        version = new_id()
-        self.written.append((kind, version))
-        return version, write_batch(self.warehouse.table(kind), version, rows)
-
-    def _copy(
-        self,
-        kind: str,
-        request: Request,
-        stamps: Stamps,
-        shape: Callable[[DataFrame], DataFrame],
-        copies: int,
-    ) -> Written | None:
-        """Check the rows on their way into the table."""
-        attempts = []
-
-        def write(rows: DataFrame, totals: list[Column]) -> Mapping[str, Any]:
-            self.undo(kind)
-            seen = Observation()
-            attempts.append(self._store(kind, shape(valid(rows.observe(seen, *totals)))))
-            return seen.get
-
-        if not stamps:
-            return None
-        try:
-            checked = check(replace(request, source=request.source.only(stamps)), write)
-        except EmptyInput as empty:
-            if not self.may_be_empty:
-                raise
-            log.warning("%s", empty)
-            self.undo(kind)
-            return None
-        return _batch(*attempts[-1], copies * checked.kept, checked, stamps), checked
-
-
-def _batch(
-    version: str, columns: tuple[str, ...], rows: int, checked: Checked, stamps: Stamps
-) -> Batch:
-    return Batch(
-        id=version,
-        columns=columns,
-        rows=rows,
-        read=checked.kept + checked.rejected + checked.self_links,
-        rejected=checked.rejected,
-        self_links=checked.self_links,
-        inputs=tuple(f"{stamp} {path}" for path, stamp in stamps.items()),
-        figures=dict(checked.figures),
     )

@@ -98,6 +98,7 @@ def test_another_encoding_inside_a_zip(spark, tmp_path):
     [
         ({}, "holds no data files"),
         ({"f.csv": "\n"}, "has no rows"),
+        ({"10:30.csv": "1,2"}, "colon in its name"),
         ({"f.xlsx": "PK"}, "Save it as CSV"),
         ({"f.zip": "PK"}, "cannot be read"),
         ({"f.csv.gz": "1,2"}, "cannot be read"),
@@ -113,7 +114,7 @@ def test_unusable_inputs_are_named(spark, tmp_path, saved, message):
         read(spark, tmp_path)
 
 
-@pytest.mark.parametrize("location", ["nowhere.csv", "no.such_table", "/no/where/*.csv"])
+@pytest.mark.parametrize("location", ["nowhere.csv", "no.such.table", "/no/where/*.csv"])
 def test_a_missing_input_is_named(spark, location):
     with pytest.raises(DataError, match="was not found"):
         read(spark, location)

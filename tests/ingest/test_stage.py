@@ -91,6 +91,17 @@ def test_a_delta_table_is_read_again_only_when_it_changes(spark, warehouse, tmp_
         spark.sql("DROP TABLE ingest_events")
 
 
+def test_a_new_catalog_warehouse_counts_its_rows(spark, tmp_path):
+    spark.sql(f"CREATE SCHEMA ingest_recs LOCATION '{tmp_path}/schema'")
+    try:
+        (tmp_path / "f.csv").write_text("user,item\n1,2\n")
+        given = InputSettings(interactions=str(tmp_path / "f.csv"))
+        record = load(Warehouse(spark, "spark_catalog.ingest_recs", "shop"), given, "run", None)
+        assert record.interactions[0].rows == 1
+    finally:
+        spark.sql("DROP SCHEMA ingest_recs CASCADE")
+
+
 def test_a_preset_stores_names_and_friendship_both_ways(warehouse, tmp_path):
     saved = {
         "user_artists.dat": "userID\tartistID\tweight\r\n1\t5\t3\r\n",
