@@ -11,10 +11,12 @@ from hashrec_spark.kernels.jit import jit
 
 CODE_SUM, OPERATOR_SUM = -2, -1
 SUMS = 2
+Column = int | np.int64
+"""Kernels pass a constant as ``np.int64``, or numba would compile again for each value."""
 
 
 @jit
-def descend(row: Array, first: int, sum_at: int, gradient: Array, rate: float) -> None:
+def descend(row: Array, first: Column, sum_at: Column, gradient: Array, rate: float) -> None:
     """Move the numbers of ``row`` that start at ``first`` against their gradient."""
     squares = np.float32(0)
     for i in range(len(gradient)):

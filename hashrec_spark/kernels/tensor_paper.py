@@ -115,7 +115,7 @@ def gradients(
         for k in range(order):
             for b in range(bits if k != j else 0):
                 by_code[k, b] += back[b]
-        loss += ridge * squares
+        loss += float(ridge * squares)
         loss += _penalise(sources[own], sums[j], rows.source_shares[own], weights, by_code[j])
     return loss
 

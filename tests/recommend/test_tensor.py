@@ -83,7 +83,7 @@ def test_the_rerank_blends_codes_popularity_and_counts(fit):
             counts, mass = (
                 np.bincount(rows[0][mine, 2], w, TARGETS) for w in (None, strengths[mine])
             )
-            expected += (2 * counts[counts > 1].sum() + 1) / (mine.sum() + 1) * np.log1p(mass / 0.3)
+            expected += (2 * counts[counts > 1].sum() + 1) / (mine.sum() + 1) * np.log1p(mass / 0.1)
         targets, scores, _ = map(list, zip(*own, strict=True))
         assert scores == pytest.approx(expected[targets], abs=0.1)
         assert scores == sorted(scores, reverse=True)

@@ -23,7 +23,7 @@ PLACE = "place"
 """int32: what ``CHOICES`` calls each target, whose index depends on the data at hand."""
 
 _CHOICES_A_ROW = 4  # keeps the table within a few times the rows, where entities have few each
-_PRIOR_COUNT = 0.3
+_PRIOR_COUNT = 0.1
 
 
 def count(data: Data, reading: Reading, choices: int) -> dict[tuple[str, str], Sharded]:

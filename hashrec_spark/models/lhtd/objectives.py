@@ -118,23 +118,23 @@ class Ranking(Objective):
             return tensor_ranking.run(tables, self.batches(local, random), sharpness, mu, rate)
 
 
+def require_room(settings: LHTDSettings, entities: int) -> None:
+    """Refuse full operator matrices for more source entities than they can be held for."""
+    needed = entities * settings.bits**2 * 4 / 2**20
+    if settings.objective == "paper" and settings.mu and needed > settings.operator_mb:
+        raise ConfigError(
+            f"The paper's operator matrices need {needed:,.1f} MB for {entities:,} source "
+            f"entities at {settings.bits} bits, and model.operator_mb is "
+            f"{settings.operator_mb:,g}. Use model.objective=ranking, which shares a small "
+            "dictionary; model.mu=0, which has no operators; fewer bits; or a higher limit."
+        )
+
+
 class Paper(Objective):
     """Equation 8 over the observed rows and sampled zeros, then the median cut of equation 15."""
 
     stored_as = np.float32  # rounder values would tie at the median
     spreads = (0.17, 0)
-
-    def __init__(self, settings: LHTDSettings, mass: list[Sharded]) -> None:
-        super().__init__(settings, mass)
-        entities = sum(map(len, mass[:-1]))
-        needed = entities * self.operator_width * 4 / 2**20
-        if needed > settings.operator_mb:
-            raise ConfigError(
-                f"The paper's operator matrices need {needed:,.1f} MB for {entities:,} source "
-                f"entities at {settings.bits} bits, and model.operator_mb is "
-                f"{settings.operator_mb:,g}. Use model.objective=ranking, which shares a small "
-                "dictionary; model.mu=0, which has no operators; fewer bits; or a higher limit."
-            )
 
     @property
     def operator_width(self) -> int:

@@ -16,7 +16,7 @@ from hashrec_spark.models.data import Data
 from hashrec_spark.models.dtmf.sides import FACTORS
 from hashrec_spark.models.lhtd.counts import MASS, count
 from hashrec_spark.models.lhtd.history import histories
-from hashrec_spark.models.lhtd.objectives import Paper, Ranking, eased
+from hashrec_spark.models.lhtd.objectives import Paper, Ranking, eased, require_room
 from hashrec_spark.models.lhtd.rounds import Round, stored_like, widened
 from hashrec_spark.models.lhtd.rows import Reading, owning_column, training_blocks
 from hashrec_spark.models.lhtd.settings import LHTDSettings
@@ -30,6 +30,7 @@ _PIECE = 2**16
 class LHTDTrainer(Trainer):
     def __init__(self, data: Data, settings: LHTDSettings, start: Parameters | None = None) -> None:
         self.data, self.settings, self.names = data, settings, data.layout.keys
+        require_room(settings, sum(len(data.spaces[name]) for name in self.names[:-1]))
         reading = Reading.of(data, settings)
         self.arrays = count(data, reading, settings.choices) | histories(data)
         kind = Ranking if settings.objective == "ranking" else Paper
@@ -40,6 +41,7 @@ class LHTDTrainer(Trainer):
             self.done = int(start.shared["done"][0])
         self.tables = [self._first_table(name, start) for name in self.names]
         self.tables.append(Sharded.of(data.engine, [self._first_dictionary(start)]))
+        data.require_fit([*self.arrays.values(), *self.tables])
 
     def step(self) -> Step:
         descend, penalty = self.objective.descent(self.done, self.tables, self.blocks.count)
@@ -55,6 +57,7 @@ class LHTDTrainer(Trainer):
         self.done += 1
         if self.done == self.total:
             self._cut()
+            self.blocks.release()
         return Step("sgd", float(loss + penalty))
 
     def parameters(self) -> Parameters:
@@ -88,7 +91,9 @@ class LHTDTrainer(Trainer):
         """Noise seeded from the ids, but for the entities that ``start`` has."""
         bits, hashes = self.settings.bits, self.data.spaces[name].hashes
         operator = 0 if name == self.names[-1] else self.objective.operator_width
-        spread = np.repeat(np.float32([*self.objective.spreads, 0]), [bits, operator, SUMS])
+        spread = np.repeat(
+            np.array([*self.objective.spreads, 0], np.float32), [bits, operator, SUMS]
+        )
         blank = np.empty((0, len(spread)), self.objective.stored_as)
         earlier = start.entities.get((name, RELAXED)) if start else None
         # One id may occur in several columns, and must not start alike in them.

@@ -8,6 +8,7 @@ from hashrec_spark.models.base import CODES, train
 from hashrec_spark.models.lhtd.objectives import unobserved
 from hashrec_spark.models.lhtd.settings import LHTDSettings
 from hashrec_spark.models.lhtd.trainer import RELAXED, LHTDTrainer
+from tests.local_engine import LocalBlocks
 from tests.tensors import GROUPS, Fit, packed, planted, saved, share_in_group
 
 OBJECTIVES = ["ranking", "paper"]
@@ -124,3 +125,16 @@ def test_mu_is_what_the_scan_can_weigh(mu, weights):
     settings = LHTDSettings(mu=mu)
     assert settings.scan_weights == weights
     assert settings.mu == weights[1] / weights[0]
+
+
+@pytest.mark.parametrize("objective", OBJECTIVES)
+def test_a_retried_task_changes_nothing(objective, monkeypatch):
+    def twice(blocks, function, result_bytes=0):
+        once(blocks, function)
+        return once(blocks, function)
+
+    expected, once = Fit(planted(2000), objective=objective, iterations=3), LocalBlocks.map
+    monkeypatch.setattr(LocalBlocks, "map", twice)
+    assert_same(
+        expected.parameters, Fit(planted(2000), objective=objective, iterations=3).parameters
+    )
