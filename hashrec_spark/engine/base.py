@@ -79,6 +79,15 @@ class Engine(ABC):
     def spread(self, values: Sequence[T]) -> Blocks[T]:
         """Small values of the driver's, as one block each."""
 
+    def require_room(self, values: Iterable[Shared[Any]]) -> None:  # noqa: B027
+        """Refuse a model of these values, if this engine has a limit and they are past it."""
+
+    def uncache(self) -> None:
+        """Release the blocks alone. They still work, and are made again each time."""
+        for held in list(self.held):
+            if isinstance(held, Blocks):
+                held.release()
+
     def close(self) -> None:
         for held in list(self.held):
             held.release()

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
+from threading import Lock
 from typing import TYPE_CHECKING
 
 import psutil
@@ -33,6 +34,9 @@ _JVM_OPTIONS = (
     "-XX:+UseParallelGC -Darrow.enable_unsafe_memory_access=true"
     " -Darrow.enable_null_check_for_get=false"
 )
+# CrossValidator fits in several threads, and the last one out must restore what the first found.
+_tuning = Lock()
+_tuned: dict[SparkSession, tuple[int, dict[str, str | None]]] = {}
 
 
 def get_session() -> SparkSession:
@@ -66,18 +70,25 @@ def shares_local_disk(spark: SparkSession) -> bool:
 
 @contextmanager
 def tuned(spark: SparkSession) -> Iterator[None]:
-    """Settings that only save time, for as long as our work runs."""
-    before = {}
-    for key, value in _FASTER.items():
-        with suppress(Exception):  # serverless compute refuses most settings
-            earlier = spark.conf.get(key, None)
-            spark.conf.set(key, value)
-            before[key] = earlier
+    """Settings that only save time, for as long as any of our work runs in the session."""
+    with _tuning:
+        users, before = _tuned.get(spark, (0, {}))
+        for key, value in () if users else _FASTER.items():
+            with suppress(Exception):  # serverless compute refuses most settings
+                earlier = spark.conf.get(key, None)
+                spark.conf.set(key, value)
+                before[key] = earlier
+        _tuned[spark] = users + 1, before
     try:
         yield
     finally:
-        for key, earlier in before.items():
-            spark.conf.unset(key) if earlier is None else spark.conf.set(key, earlier)
+        with _tuning:
+            users, before = _tuned.pop(spark)
+            if users > 1:
+                _tuned[spark] = users - 1, before
+            else:
+                for key, earlier in before.items():
+                    spark.conf.unset(key) if earlier is None else spark.conf.set(key, earlier)
 
 
 def _submitted() -> dict[str, str]:
@@ -116,6 +127,11 @@ def _embedded() -> dict[str, str]:
         "spark.broadcast.checksum": "false",
         "spark.shuffle.compress": "false",
         "spark.databricks.delta.stats.skipping": "false",
+        # Delta reads its log with many small queries, which are mostly planning and compiling.
+        "spark.sql.codegen.cache.maxEntries": "2000",
+        "spark.sql.artifact.isolation.enabled": "false",
+        "spark.sql.constraintPropagation.enabled": "false",
+        "spark.sql.ui.explainMode": "simple",
         "spark.sql.legacy.parquet.nanosAsLong": "true",
         "spark.python.sql.dataFrameDebugging.enabled": "false",
     }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 from operator import add
@@ -60,6 +60,11 @@ class Data:
                 f"engine.broadcast_mb is {self.engine.settings.broadcast_mb:g}. Raise it, or lower "
                 "model.bits."
             )
+
+    def require_fit(self, arrays: Iterable[Sharded]) -> None:
+        """Refuse, before the first iteration, a model that the engine could not carry."""
+        maps = (rows for s in self.spaces.values() for rows in (s.hashes, s.ids, s.origins))
+        self.engine.require_room(shard for rows in (*arrays, *maps) for shard in rows.shards)
 
     def _a_trustee_has_interactions(self) -> bool:
         lengths = self.blocks.map(lambda block: block.part(INTERACTIONS).lengths > 0)

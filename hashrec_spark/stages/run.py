@@ -21,6 +21,7 @@ from hashrec_spark.models.data import Data, prepare
 from hashrec_spark.store.batches import read_batches
 from hashrec_spark.store.records import Forgetting, Ingest, Lists, Model, new_id
 from hashrec_spark.store.registry import Registry
+from hashrec_spark.store.shelf import DeltaShelf
 from hashrec_spark.store.warehouse import Warehouse
 
 
@@ -51,7 +52,8 @@ class Run:
             self.warehouse.prepare()
             self.registry = Registry(self.warehouse)
             self._forgettings = self.registry.all(Forgetting)
-            self.engine = stack.enter_context(engine_for(self.spark, self.config.engine))
+            engine = engine_for(self.spark, self.config.engine, DeltaShelf(self.warehouse))
+            self.engine = stack.enter_context(engine)
             self._writer = stack.enter_context(ThreadPoolExecutor(1))
             self._stack = stack.pop_all()
         return self

@@ -12,12 +12,14 @@ from hashrec_spark.errors import TrainingError
 from hashrec_spark.kernels.embedding import Embedding, fit_embedding
 from hashrec_spark.layout import ITEM
 from hashrec_spark.models.base import LIKES, Parameters, Step, Trainer
-from hashrec_spark.models.data import Data
+from hashrec_spark.models.data import INTERACTIONS, Data
 from hashrec_spark.models.dtmf import starts
 from hashrec_spark.models.dtmf.alternation import Alternation
 from hashrec_spark.models.dtmf.settings import DTMFSettings
 from hashrec_spark.models.dtmf.sides import FACTORS, ITEMS, USERS, Packed
 
+SCALE = "scale"
+"""`paper`: the values that inner products of -r and r stand for."""
 _SAMPLE = 2000  # users, and popular items, that the embedding is fitted on
 _OVERSHOOT = 1.5
 
@@ -41,6 +43,7 @@ class DTMFTrainer(Trainer):
             self._resume(start)
             return
         self.state.begin(starts.Kept(self.state.rows_in(start, False), starts.noise), False)
+        data.require_fit(self.state.arrays.values())
         if self.discrete:
             self.state.begin(starts.ones, discrete=True)
 
@@ -69,6 +72,9 @@ class DTMFTrainer(Trainer):
 
     def parameters(self) -> Parameters:
         shared = self.state.embedding._asdict() if self.state.embedding else {}
+        if self.settings.objective == "paper":
+            values = self.state.packed.summaries[INTERACTIONS]
+            shared[SCALE] = np.array([values.least, values.greatest])
         if self.done < self.total:
             shared |= {"done": np.array([self.done]), "objective": np.array([self.last])}
         arrays = self.state.arrays

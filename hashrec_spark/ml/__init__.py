@@ -1,0 +1,1 @@
+"""The models as ``pyspark.ml`` estimators."""

@@ -1,0 +1,31 @@
+"""The ``blocks`` table: where a run on Spark Connect keeps its packed rows while it lasts."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime, timedelta
+
+from pyspark.sql import DataFrame
+
+from hashrec_spark.store.records import new_id
+from hashrec_spark.store.warehouse import VERSION, Warehouse
+
+_LONGEST_RUN = timedelta(days=7)
+
+
+class DeltaShelf:
+    def __init__(self, warehouse: Warehouse) -> None:
+        self.table = warehouse.table("blocks")
+        self.versions: list[str] = []
+
+    def put(self, rows: DataFrame) -> DataFrame:
+        self.versions.append(version := new_id())
+        self.table.add_version(version, rows)
+        return self.table.read_version(version)
+
+    def release(self) -> None:
+        """Remove this run's blocks, and those that a killed run left."""
+        if self.versions and self.table.find() is not None:
+            stale = f"{datetime.now(UTC) - _LONGEST_RUN:%Y%m%d}"
+            condition = f"{VERSION} < :stale OR array_contains(:own, {VERSION})"
+            self.table.delete(condition, stale=stale, own=self.versions)
+        self.versions = []

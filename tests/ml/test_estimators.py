@@ -1,0 +1,154 @@
+import gc
+import math
+import re
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from pyspark.ml import Pipeline
+from pyspark.ml.evaluation import RegressionEvaluator
+from pyspark.ml.tuning import CrossValidator, CrossValidatorModel
+
+from hashrec_spark import DTMF, LHTDModel
+from hashrec_spark.errors import ConfigError, DataError, StoreError
+from tests import support
+
+PAGE = Path(__file__).parents[2] / "docs" / "python-api.md"
+
+
+def session_state(spark):
+    return spark.conf.getAll, set(spark.sparkContext._jsc.getPersistentRDDs())
+
+
+def as_dict(lists):
+    return {row[0]: [tuple(entry) for entry in row.recommendations] for row in lists.collect()}
+
+
+@pytest.fixture(scope="module")
+def page(spark, tmp_path_factory):
+    """The variables that the examples of the docs page leave."""
+    folder, names = tmp_path_factory.mktemp("page"), {"spark": spark}
+    code = "\n".join(re.findall(r"(?s)```python\n(.*?)```", PAGE.read_text()))
+    spark.sql("SELECT 1")  # Delta makes two settings of its own at a session's first query
+    before = session_state(spark)
+    exec(code.replace('"movies-model"', repr(str(folder / "model"))), names)
+    found = SimpleNamespace(**names, folder=folder, before=before, after=session_state(spark))
+    found.rows = found.training.toPandas()
+    found.by_user = as_dict(found.lists)
+    return found
+
+
+def test_the_session_is_left_as_found(page):
+    assert page.after[0] == page.before[0]
+    assert page.after[1] <= page.before[1]
+
+
+def test_lists_have_the_shape_of_mllib_and_the_planted_tastes(page):
+    shape = "struct<userId:bigint,recommendations:array<struct<movieId:bigint,rating:float>>>"
+    assert page.lists.schema.simpleString() == shape
+    assert set(page.by_user) == set(page.rows.userId)
+    pairs = [(user, item) for user, best in page.by_user.items() for item, _ in best]
+    assert len(pairs) == 10 * len(page.by_user)
+    assert not set(pairs) & set(zip(page.rows.userId, page.rows.movieId, strict=True))
+    assert np.mean([user % 4 == item % 4 for user, item in pairs]) > 0.5
+
+
+def test_lists_are_those_of_the_code_behind_the_commands(page):
+    rows = support.table(user=page.rows.userId, item=page.rows.movieId, value=page.rows.rating)
+    data, fitted, settings = support.fit(rows, factors=16, relaxed_iterations=3)
+    expected = support.lists(data, fitted.parameters, settings).groupby("user").item.agg(list)
+    found = {str(user): [str(item) for item, _ in best] for user, best in page.by_user.items()}
+    assert found == expected.to_dict()
+
+
+def test_a_subset_has_the_same_lists_and_passes_over_strangers(spark, page):
+    users = spark.createDataFrame([("1",), ("1",), ("2",), ("nobody",), (None,)], "userId string")
+    found = as_dict(page.model.recommendForUserSubset(users, 10))
+    assert found == {user: page.by_user[user] for user in (1, 2)}
+
+
+def test_users_are_listed_for_items(spark, page):
+    items = spark.createDataFrame([(5,)], "movieId int")
+    everyone = page.model.recommendForAllItems(4)
+    assert everyone.dtypes[1][1] == "array<struct<userId:bigint,rating:float>>"
+    assert as_dict(page.model.recommendForItemSubset(items, 4)) == {5: as_dict(everyone)[5]}
+
+
+def test_a_loaded_model_gives_the_same_lists(page):
+    assert as_dict(page.loaded.recommendForAllUsers(10)) == page.by_user
+    assert page.loaded.getColdStartStrategy() == "drop"
+    with pytest.raises(StoreError, match="DTMFModel, not a LHTDModel"):
+        LHTDModel.load(str(page.folder / "model"))
+
+
+def test_transform_is_the_product_of_the_factors(spark, page):
+    rows = [(1, 2, "a"), (1, 2, "b"), (1, 10**9, "c"), (None, 2, "d")]
+    pairs = spark.createDataFrame(rows, "userId long, movieId long, note string")
+    user = page.model.userFactors.where("id = 1").first().features
+    item = page.model.itemFactors.where("id = 2").first().features
+    product = pytest.approx(np.dot(user, item), abs=1e-5)
+    assert [tuple(row) for row in page.model.transform(pairs).collect()] == [
+        (1, 2, "a", product),
+        (1, 2, "b", product),
+    ]
+    kept = page.model.transform(pairs, {page.dtmf.coldStartStrategy: "nan"}).collect()
+    assert [math.isnan(row.prediction) for row in kept] == [False, False, True, True]
+
+
+def test_codes_are_as_long_as_the_bits(page):
+    codes = page.model.itemCodes.collect()
+    assert {row.id for row in codes} == set(page.rows.movieId)
+    assert {8 * len(row.code) for row in codes} == {page.model.settings.bits}
+
+
+def test_the_paper_objective_predicts_on_the_scale_of_the_ratings(page):
+    assert 0.5 < page.rmse < 2
+
+
+def test_every_tensor_query_gets_a_list(page):
+    found = {(row.user, row.item): len(row.recommendations) for row in page.suggested.collect()}
+    assert found == {(1, 7): 5, (2, 999_999): 5}
+    assert 0 < page.tagger.transform(page.tags.limit(1)).first().prediction < 1
+    with pytest.raises(ConfigError, match="tensor"):
+        page.tagger.recommendForAllItems(3)
+
+
+def test_a_missing_column_is_named(page):
+    with pytest.raises(DataError, match=r"no column 'user'\. Its columns are: userId"):
+        DTMF().fit(page.training)
+    with pytest.raises(DataError, match="Set ratingCol"):
+        page.dtmf.fit(page.training.drop("rating"))
+
+
+def test_text_ids_and_trust_in_lists_that_outlive_their_model(spark, page):
+    rows = page.training.selectExpr("userId AS `the user`", "concat('m.', movieId) AS `a.b`")
+    links = spark.createDataFrame([("new", "1"), ("1", "2")], "truster string, trustee string")
+    estimator = DTMF(userCol="the user", itemCol="a.b", ratingCol="", trust=links)
+    estimator.setParams(relaxedIterations=1, iterations=0)
+    lists = estimator.fit(rows).recommendForAllUsers(1).select("*")
+    gc.collect()
+    liked_by_trustee = {f"m.{item}" for item in page.rows.movieId[page.rows.userId == 1]}
+    assert as_dict(lists)["new"][0][0] in liked_by_trustee
+
+
+def test_cross_validation_of_a_pipeline_in_threads(spark, page):
+    rater = page.rater.copy().setParams(relaxedIterations=1, iterations=0)
+    validator = CrossValidator(
+        estimator=Pipeline(stages=[rater]),
+        estimatorParamMaps=[{rater.bits: 8}, {rater.bits: 16}],
+        evaluator=RegressionEvaluator(labelCol="rating"),
+        numFolds=2,
+        parallelism=2,
+        seed=0,
+    )
+    before = spark.conf.getAll
+    validator.fit(page.training).save(path := str(page.folder / "validated"))
+    assert spark.conf.getAll == before
+    loaded = CrossValidatorModel.load(path)
+    assert loaded.avgMetrics[0] != loaded.avgMetrics[1]
+    best = loaded.bestModel.stages[0]
+    assert best.settings.bits == (8, 16)[np.argmin(loaded.avgMetrics)]
+    assert loaded.getEstimator().getStages()[0].getObjective() == "paper"
+    best.release()
+    assert not best._learned.data.engine.held
