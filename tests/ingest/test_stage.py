@@ -50,7 +50,7 @@ def test_every_row_is_kept_rejected_or_counted(warehouse, tmp_path):
     assert load(warehouse, given, "again", record) is record
 
     strict = InputSettings(interactions=str(ratings))
-    with pytest.raises(DataError, match=r"(?s)7 of 9 rows.*max_rejected.*'2,b,NaN,'"):
+    with pytest.raises(DataError, match=r"(?s)7 of 9 rows.*max_rejected.*'2,b,-inf,'"):
         load(warehouse, strict, "strict", record)
     assert warehouse.table("interactions").read().count() == 2
 
