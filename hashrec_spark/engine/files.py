@@ -86,7 +86,7 @@ class _Local(Files):
 
     def upload(self, local: Path, path: str) -> None:
         Path(path).parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(local, path)
+        shutil.move(local, path, shutil.copyfile)  # a volume may refuse to set times and modes
 
     def rename(self, source: str, target: str) -> None:
         Path(source).replace(target)
@@ -101,7 +101,7 @@ class _Local(Files):
         if Path(staged).is_dir():
             super().replace_with(staged)
             return
-        if self.is_file():
+        if self.is_file() and Path(self.path).stat().st_mode != Path(staged).stat().st_mode:
             shutil.copymode(self.path, staged)
         self.rename(staged, self.path)
 

@@ -60,7 +60,8 @@ def check(request: Request, run: Pass = aggregate) -> Checked:
             guessed = [key for key in _integer_keys(parts, request) if key not in not_integers]
             narrowed = {key: cells.as_integer(F.col(key)) for key in guessed}
             narrowed |= {VALUE: F.when(F.isnull("fault"), F.col(VALUE))} if has_value else {}
-            compact = rows.drop("file", "text").withColumns(narrowed)
+            compact = rows.drop("file", "text")
+            compact = compact.withColumns(narrowed) if narrowed else compact  # Connect wants one
             totals = run(compact, _totals(guessed, has_value))
             faults = {fault for fault in Fault if (totals["faults"] or 0) >> fault & 1}
             if Fault.UNCLOSED_QUOTE in faults and not join_lines:

@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# Build one executable file that holds hashrec-spark and all that it needs but Spark itself.
+#   deploy/pack.sh [OUTPUT [PEX OPTION...]]
+# PYTHON names an interpreter that has pex, of the cluster's Python version, system and CPU type.
+set -euo pipefail
+root=$(cd "$(dirname "$0")/.." && pwd)
+python=${PYTHON:-python3}
+output=${1:-dist/hashrec.pex}
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+# The versions that this interpreter has, since equal results are promised on one library stack.
+"$python" -m pip list --format=freeze --exclude hashrec-spark > "$scratch/versions.txt"
+"$python" -m pip wheel --quiet --wheel-dir "$scratch/wheels" --constraint "$scratch/versions.txt" \
+    "$root" pandas
+# Spark hands its own pyspark to the workers through PYTHONPATH, which pex would otherwise hide.
+"$python" -m pex --pre-resolved-dists "$scratch/wheels" --inherit-path=fallback \
+    --output-file "$output" "${@:2}"
+echo "$output"

@@ -1,0 +1,82 @@
+"""Work that is done twice: on classic Spark in the test's process, and by a Spark Connect client.
+
+python -m tests.platform.scenarios NAME INPUTS OUTPUT
+"""
+
+import shutil
+import sys
+from pathlib import Path
+from unittest import mock
+
+import pyarrow.parquet as pq
+import pytest
+
+from hashrec_spark import DTMF, DTMFModel
+from hashrec_spark.cli import main
+from hashrec_spark.engine import connect
+from hashrec_spark.engine.session import get_session
+from hashrec_spark.errors import ConfigError
+from tests import bundle
+
+
+def workflows(inputs, output):
+    """Both Databricks jobs, with catalog names wherever a name can stand."""
+    spark, schema = get_session(), f"`{output.name}`"
+    spark.sql(f"CREATE SCHEMA {schema} LOCATION '{output / 'schema'}'")
+    ratings = spark.read.parquet(str(inputs / "ratings.parquet"))
+    ratings.where("user > 2").write.format("delta").saveAsTable(f"{schema}.ratings")
+    spark.read.parquet(str(inputs / "trust.parquet")).write.saveAsTable(f"{schema}.links")
+    (output / "hashrec.toml").write_text(
+        f'input.trust = "spark_catalog.{schema}.links"\n'
+        "model.relaxed_iterations = 3\n"
+        f'mlflow = {{ experiment = "jobs", tracking_uri = "sqlite:///{output}/mlflow.db" }}\n'
+    )
+    jobs = bundle.jobs(
+        "prod",
+        files=output,
+        catalog="spark_catalog",
+        schema=output.name,
+        interactions=f"spark_catalog.{schema}.ratings",
+        export=output / "updated.parquet",
+    )
+    for task in jobs["train"]["tasks"]:
+        bundle.call(task, "101")
+    shutil.copy(output / "updated.parquet", output / "trained.parquet")
+    ratings.where("user <= 2").write.format("delta").saveAsTable(f"{schema}.ratings", mode="append")
+    bundle.call(jobs["update"]["tasks"][0], "102")
+    published = spark.table(f"{schema}.hashrec_recommendations").orderBy("user", "rank")
+    pq.write_table(published.toArrow(), output / "published.parquet")
+    if spark.catalog.tableExists(blocks := f"{schema}.hashrec_blocks"):
+        (output / "blocks").write_text(str(spark.table(blocks).count()))
+
+
+def tensor(inputs, output):
+    main(
+        [
+            *("run", f"--interactions={inputs / 'tags.csv'}", "--sources=user,item"),
+            *("--target=tag", "--set=model.iterations=2", "--k=3"),
+            *(f"--warehouse={output / 'warehouse'}", f"--export={output / 'tags.csv'}"),
+        ]
+    )
+
+
+def estimator(inputs, output):
+    ratings = get_session().read.parquet(str(inputs / "ratings.parquet"))
+    model = DTMF(relaxedIterations=2).fit(ratings)
+    model.write().overwrite().save(str(output / "model"))
+    lists = DTMFModel.load(str(output / "model")).recommendForUserSubset(ratings, 3)
+    pq.write_table(lists.orderBy("user").toArrow(), output / "lists.parquet")
+    scores = model.transform(ratings).orderBy("user", "item")
+    pq.write_table(scores.toArrow(), output / "scores.parquet")
+
+
+def too_large(inputs, _):
+    ratings = get_session().read.parquet(str(inputs / "ratings.parquet"))
+    for limit, message in (("MODEL_MB", "a model with its ids"), ("REQUEST_MB", "one step")):
+        refused = pytest.raises(ConfigError, match=f"{message}.* dedicated compute")
+        with mock.patch.object(connect, limit, 0.05), refused:
+            DTMF().fit(ratings)
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*map(Path, sys.argv[2:]))
