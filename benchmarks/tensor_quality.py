@@ -44,10 +44,9 @@ def recall(lists, test, keys):
     return len(found & wanted) / len(wanted)
 
 
-def one_split(rows, layout, seed):
+def baselines(known, held_out, layout):
     """Yield a method, whether seen targets are left out, and its recall."""
     keys, titles = layout.keys, dict(zip(layout.keys, layout.names, strict=True))
-    known, held_out = at_random(rows, keys, 0.2, seed)
     test = held_out.toArrow()
     for counted in source_sets(keys):
         name = "counts: " + (" + ".join(map(titles.get, counted)) or "popularity")
@@ -55,8 +54,12 @@ def one_split(rows, layout, seed):
             lists = by_counts(known, held_out, keys, counted, K, exclude).toArrow()
             yield name, exclude, recall(lists, test, keys)
 
+
+def models(known, test, layout):
+    """The same, from Arrow tables."""
+    keys = layout.keys
     sides = filters.side_relations(layout, "items", {filters.QUERIES: test.select(keys[:-1])})
-    data = prepare(LocalEngine(), layout, known.toArrow(), None, *sides)
+    data = prepare(LocalEngine(), layout, known, None, *sides)
     for name, given in MODELS.items():
         settings = LHTDSettings(**given)
         model = train(LHTDTrainer(data, settings)).parameters
@@ -65,6 +68,18 @@ def one_split(rows, layout, seed):
                 options = RecommendSettings(k=K, rerank=rerank, exclude_seen=exclude)
                 lists = tensor.scorer(data, model, settings, options).frame(data)
                 yield label, exclude, recall(lists, test, keys)
+
+
+def report(results):
+    found = defaultdict(lambda: ([], []))
+    for name, exclude, value in results:
+        found[name][exclude].append(value)
+    means = {name: np.mean(values, axis=1) for name, values in found.items()}
+    best = np.max([mean for name, mean in means.items() if name.startswith("counts")], axis=0)
+    print(f"{'':28} {'nothing left out':25} seen left out (mean, deviation, times the best counts)")
+    for name, values in found.items():
+        cells = zip(means[name], np.std(values, axis=1), means[name] / best, strict=True)
+        print(f"{name:28}", *(f"{m:.4f} {s:.4f} {ratio:.3f}{'':6}" for m, s, ratio in cells))
 
 
 def main():
@@ -77,17 +92,12 @@ def main():
     given = read_input(get_session(), config.input)
     rows = given.interactions.coalesce(1).localCheckpoint()
     print(f"{rows.count():,} rows of {', '.join(given.layout.names)}")
-    found = defaultdict(lambda: ([], []))
+    results = []
     for seed in range(args.splits):
-        for name, exclude, value in one_split(rows, given.layout, seed):
-            found[name][exclude].append(value)
-
-    means = {name: np.mean(values, axis=1) for name, values in found.items()}
-    best = np.max([mean for name, mean in means.items() if name.startswith("counts")], axis=0)
-    print(f"{'':28} {'nothing left out':25} seen left out (mean, deviation, times the best counts)")
-    for name, values in found.items():
-        cells = zip(means[name], np.std(values, axis=1), means[name] / best, strict=True)
-        print(f"{name:28}", *(f"{m:.4f} {s:.4f} {ratio:.3f}{'':6}" for m, s, ratio in cells))
+        known, held_out = at_random(rows, given.layout.keys, 0.2, seed)
+        results += baselines(known, held_out, given.layout)
+        results += models(known.toArrow(), held_out.toArrow(), given.layout)
+    report(results)
 
 
 if __name__ == "__main__":

@@ -118,7 +118,7 @@ class Ranking(Objective):
             return tensor_ranking.run(tables, self.batches(local, random), sharpness, mu, rate)
 
 
-def require_room(settings: LHTDSettings, entities: int) -> None:
+def check_operators(settings: LHTDSettings, entities: int) -> None:
     """Refuse full operator matrices for more source entities than they can be held for."""
     needed = entities * settings.bits**2 * 4 / 2**20
     if settings.objective == "paper" and settings.mu and needed > settings.operator_mb:

@@ -16,7 +16,7 @@ from hashrec_spark.models.data import Data
 from hashrec_spark.models.dtmf.sides import FACTORS
 from hashrec_spark.models.lhtd.counts import MASS, count
 from hashrec_spark.models.lhtd.history import histories
-from hashrec_spark.models.lhtd.objectives import Paper, Ranking, eased, require_room
+from hashrec_spark.models.lhtd.objectives import Paper, Ranking, check_operators, eased
 from hashrec_spark.models.lhtd.rounds import Round, stored_like, widened
 from hashrec_spark.models.lhtd.rows import Reading, owning_column, training_blocks
 from hashrec_spark.models.lhtd.settings import LHTDSettings
@@ -30,7 +30,8 @@ _PIECE = 2**16
 class LHTDTrainer(Trainer):
     def __init__(self, data: Data, settings: LHTDSettings, start: Parameters | None = None) -> None:
         self.data, self.settings, self.names = data, settings, data.layout.keys
-        require_room(settings, sum(len(data.spaces[name]) for name in self.names[:-1]))
+        data.require_room(self.names[-1], settings.bits)
+        check_operators(settings, sum(len(data.spaces[name]) for name in self.names[:-1]))
         reading = Reading.of(data, settings)
         self.arrays = count(data, reading, settings.choices) | histories(data)
         kind = Ranking if settings.objective == "ranking" else Paper
