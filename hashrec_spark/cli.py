@@ -18,9 +18,12 @@ _STAGES = {
     "run": "ingest, train, recommend and export",
     "ingest": "read interactions and trust into the warehouse",
     "train": "learn a model from the latest ingest",
+    "gate": "check the new model's quality on held-out rows, and fail if it falls short",
     "recommend": "make lists, and publish them with their model",
     "export": "copy the lists or codes to a file or table",
     "update": "fold new and changed users and items into the current model, and publish it",
+    "evaluate": "compare the model's quality, time and size with ALS and other baselines",
+    "tune": "search for model settings on held-out rows, and write a config",
 }
 _FLAGS = {
     "interactions": ("input.interactions", "a file, folder, glob, Delta path or catalog table"),
@@ -129,6 +132,10 @@ def _dispatch(options: argparse.Namespace) -> None:
     from hashrec_spark.engine.session import get_session
 
     spark = get_session()
+    from pyspark.logger import PySparkLogger
+
+    for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):  # they repeat each error
+        PySparkLogger.getLogger(name).disabled = True
     if config is None:
         from hashrec_spark.demo import demo
 
@@ -140,6 +147,8 @@ def _dispatch(options: argparse.Namespace) -> None:
         print(pipeline.models(config, options.action, options.model))
     elif options.command == "forget":
         pipeline.forget(config, options.user, options.users)
+    elif options.command in ("evaluate", "tune"):
+        print(pipeline.study(options.command, config, spark))
     else:
         pipeline.execute(options.command, config, spark)
 

@@ -12,12 +12,14 @@ from pydantic import Field, ValidationError, model_validator
 
 from hashrec_spark.engine.settings import EngineSettings
 from hashrec_spark.errors import ConfigError
+from hashrec_spark.evaluation.settings import EvaluateSettings, TuneSettings
 from hashrec_spark.ingest.settings import InputSettings
 from hashrec_spark.models.dtmf.settings import DTMFSettings
 from hashrec_spark.models.lhtd.settings import LHTDSettings
 from hashrec_spark.models.settings import ModelSettings
 from hashrec_spark.recommend.settings import ExportSettings, RecommendSettings
 from hashrec_spark.settings import Settings
+from hashrec_spark.tracking import MLflowSettings
 
 S = TypeVar("S", bound=Settings)
 
@@ -59,7 +61,10 @@ class Config(Settings):
     gate: GateSettings = GateSettings()
     recommend: RecommendSettings = RecommendSettings()
     export: ExportSettings = ExportSettings()
+    evaluate: EvaluateSettings = EvaluateSettings()
+    tune: TuneSettings = TuneSettings()
     engine: EngineSettings = EngineSettings()
+    mlflow: MLflowSettings = MLflowSettings()
 
     @model_validator(mode="after")
     def _model_is_valid(self) -> Self:

@@ -11,13 +11,23 @@ from hashrec_spark.engine.session import get_session
 from hashrec_spark.errors import ConfigError
 from hashrec_spark.layout import Layout
 from hashrec_spark.progress import timed
-from hashrec_spark.stages import exporting, forgetting, ingesting, managing, scoring, training
+from hashrec_spark.stages import (
+    exporting,
+    figures,
+    forgetting,
+    gating,
+    ingesting,
+    managing,
+    scoring,
+    training,
+)
 from hashrec_spark.stages.run import Run
 
 STAGES: dict[str, Callable[[Run], object]] = {
     "ingest": ingesting.ingest,
     "train": training.train,
     "update": training.update,
+    "gate": gating.gate,
     "recommend": scoring.recommend,
     "export": exporting.export,
 }
@@ -53,7 +63,16 @@ def execute(command: str, config: Config, spark: SparkSession | None = None) -> 
                     forgetting.erase(run)
                 if stage == stages[-1]:
                     run.settle()
+    run.tracker.record(*figures.of_stages(run, seconds))
     return seconds
+
+
+def study(command: str, config: Config, spark: SparkSession | None = None) -> str:
+    """Run ``evaluate`` or ``tune``, neither of which publishes anything. Return what to print."""
+    from hashrec_spark.stages import evaluating, tuning  # matplotlib is slow to load
+
+    with Run(config, spark or get_session()) as run, timed(command, {}):
+        return (tuning.tune if command == "tune" else evaluating.evaluate)(run)
 
 
 def forget(config: Config, ids: Sequence[str], location: str | None = None) -> None:

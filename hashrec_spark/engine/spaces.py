@@ -73,16 +73,21 @@ class Space:
         return np.asarray(self.origins.slice(start, len(self) if stop is None else stop) & bits > 0)
 
     def find(self, ids: pa.Array) -> Array:
-        """The int32 indexes of ids, all of which are in this space."""
+        """The int32 indexes of ids, and -1 for those that are not in this space."""
         hashes = hash_ids(ids)
         order = np.argsort(hashes)
         found = np.zeros(len(ids), np.int32)
         for shard in self.hashes:
             found[order] += np.searchsorted(shard, hashes[order])
-        # Two ids may share a hash. They are neighbours, then.
-        while (wrong := np.asarray(pc.not_equal(self.ids.take(found), ids))).any():
-            found[wrong] += 1
-        return found
+        while True:
+            at = np.minimum(found, len(self) - 1)
+            wrong = np.asarray(pc.not_equal(self.ids.take(at), ids))
+            # Two ids may share a hash. They are neighbours, then.
+            further = np.flatnonzero(wrong & (found < len(self)))
+            further = further[self.hashes.take(at[further]) == hashes[further]]
+            if not len(further):
+                return np.where(wrong, np.int32(-1), found)
+            found[further] += 1
 
 
 @dataclass(frozen=True)
@@ -100,6 +105,12 @@ def hash_ids(ids: pa.Array) -> Array:
     return hash_texts(starts.copy(), np.frombuffer(data or b"", np.uint8).copy())
 
 
+def read(engine: Engine, relations: Mapping[str, Relation]) -> Blocks[Chunk]:
+    return engine.scan(
+        [(r.frame, partial(read_chunks, name, len(r.spaces))) for name, r in relations.items()]
+    )
+
+
 def index(engine: Engine, relations: Mapping[str, Relation]) -> Indexed:
     """Read the relations once, and index every id that any of them holds."""
     columns = {name: relation.spaces for name, relation in relations.items()}
@@ -107,9 +118,7 @@ def index(engine: Engine, relations: Mapping[str, Relation]) -> Indexed:
     for relation, own in columns.items():
         for position, space in enumerate(own):
             names.setdefault(space, []).append((relation, position))
-    chunks = engine.scan(
-        [(r.frame, partial(read_chunks, name, len(r.spaces))) for name, r in relations.items()]
-    )
+    chunks = read(engine, relations)
     weighing = {name for name, relation in relations.items() if relation.weighs}
     parts = min(max(chunks.count // 4, 1), 2**_BUCKET_BITS)
     ranges = chunks.exchange(

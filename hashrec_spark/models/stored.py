@@ -18,9 +18,9 @@ from hashrec_spark.arrays import Array
 from hashrec_spark.engine.chunks import Chunk
 from hashrec_spark.engine.packing import Entries, Span, route, spans
 from hashrec_spark.engine.sharded import ShardBuilder, Sharded
-from hashrec_spark.engine.spaces import Relation, Space
+from hashrec_spark.engine.spaces import Relation, Space, read
 from hashrec_spark.models.base import KNOWN, Parameters
-from hashrec_spark.models.data import INTERACTIONS, TRUST, Data, model_relation
+from hashrec_spark.models.data import Data, model_relation
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -38,11 +38,11 @@ def describe(model: Parameters) -> Description:
 
 
 def to_rows(data: Data, model: Parameters) -> DataFrame:
-    """``space``, ``id`` and the arrays. A finished model drops the ids that the data has lost."""
+    """``space``, ``id`` and the arrays."""
     arrays = {key: rows for key, rows in model.entities.items() if key[1] != KNOWN}
     columns = {name: _is_number(rows.blank) for (_, name), rows in arrays.items()}
     schema = ", ".join(f"`{n}` {'bigint' if number else 'binary'}" for n, number in columns.items())
-    rows = partial(_rows, data.spaces, arrays, columns, "done" in model.shared)
+    rows = partial(_rows, data.spaces, arrays, columns)
     blocks = data.engine.spread(spans(data.spaces.values()))
     return blocks.frame(rows, f"space string, id string, {schema}")
 
@@ -57,15 +57,22 @@ def relations(rows: DataFrame, description: Description) -> dict[str, Relation]:
     }
 
 
-def load(data: Data, description: Description) -> Parameters:
-    """Line the stored rows up with the data's indexes."""
+def load(data: Data, description: Description, rows: DataFrame | None = None) -> Parameters:
+    """Line a model up with the data's indexes.
+
+    Either the data was prepared with ``relations``, or ``rows`` are given here, and then the ids
+    that the data lacks are dropped.
+    """
+    chunks = (
+        data.indexed.chunks if rows is None else read(data.engine, relations(rows, description))
+    )
     blanks: Blanks = {
         space: {name: _decode(blank) for name, blank in own.items()}
         for space, own in description["entities"].items()
     }
     spaces = {space: data.spaces[space] for space in blanks}
     source, build = partial(_entries, spaces), partial(_filled, blanks)
-    blocks = route(data.indexed.chunks, source, list(spaces.values()), build)
+    blocks = route(chunks, source, list(spaces.values()), build)
     size = sum(
         len(spaces[space]) * blank.itemsize * int(np.prod(blank.shape[1:]))
         for space, own in blanks.items()
@@ -73,8 +80,8 @@ def load(data: Data, description: Description) -> Parameters:
     )
     builders: dict[tuple[str, str], ShardBuilder] = {}
     for found in blocks.map(lambda block: block, size):
-        for key, rows in found.items():
-            builders.setdefault(key, ShardBuilder(data.engine)).add(rows)
+        for key, part in found.items():
+            builders.setdefault(key, ShardBuilder(data.engine)).add(part)
     blocks.release()
     shared = {name: _decode(array) for name, array in description["shared"].items()}
     return Parameters({key: builder.finish() for key, builder in builders.items()}, shared)
@@ -98,7 +105,6 @@ def _rows(
     spaces: dict[str, Space],
     arrays: dict[tuple[str, str], Sharded],
     columns: dict[str, bool],
-    everyone: bool,
     span: Span,
 ) -> Iterator[pa.RecordBatch]:
     space, start, stop = spaces[span.space], span.start, span.stop
@@ -119,18 +125,15 @@ def _rows(
                 [None, pa.py_buffer(rows.tobytes())],
             )
             found[name] = pa.Array.from_buffers(kind, span.size, buffers).cast(pa.binary())
-    yield pa.record_batch(found).filter(
-        space.occurs_in(INTERACTIONS, TRUST, start=start, stop=stop) | everyone
-    )
+    yield pa.record_batch(found)
 
 
 def _entries(spaces: dict[str, Space], chunk: Chunk) -> Iterator[Entries]:
     for name, space in spaces.items():
         if chunk.relation == model_relation(name):
             rows = space.find(chunk.ids[0]).take(chunk.codes[0])
-            yield from (
-                Entries(part, name, [rows], values) for part, values in chunk.payload.items()
-            )
+            for part, values in chunk.payload.items():
+                yield Entries(part, name, [rows[rows >= 0]], values[rows >= 0])
 
 
 def _filled(blanks: Blanks, span: Span, parts: list[Entries]) -> dict[tuple[str, str], Array]:

@@ -24,7 +24,7 @@ def destination(run: Run) -> Destination:
     given += [getattr(config.recommend, key) for key in ("queries", "allow", "deny", "exclude")]
     batches = chain.from_iterable((*ingest.interactions, *ingest.trust) for ingest in ingests)
     read = [entry.partition(" ")[2] for batch in batches for entry in batch.inputs]
-    kinds = (*VERSIONED, "versions", "recommendations", "forgotten")
+    kinds = (*VERSIONED, "versions", "recommendations", "forgotten", "evaluations")
     own = [run.warehouse.table(kind).location for kind in kinds]
     return Destination(run.spark, config.export, filter(None, (*given, *read, *own)))
 

@@ -14,7 +14,7 @@ def ingest(run: Run) -> Ingest:
         try:
             record = record.model_copy(update={"counts": run.data(record).counts})
         except BaseException:
-            _take_back(run, record, previous)
+            take_back(run, record, previous)
             raise
     elif run.config.run_id not in (None, record.run_id):
         # The later stages of this run must find these rows, even if another run ingests meanwhile.
@@ -35,13 +35,15 @@ def summary(record: Ingest) -> list[str]:
         ("trust", record.trust, counts["links"]),
     ):
         if batches:
-            read, held, rejected, loops = (
+            read, held, rejected, loops, forgotten = (
                 sum(getattr(batch, name) for batch in batches)
-                for name in ("read", "rows", "rejected", "self_links")
+                for name in ("read", "rows", "rejected", "self_links", "forgotten")
             )
             lines.append(
                 f"{what}: {read:,} rows read, {distinct:,} kept, {held - distinct:,} merged, "
-                f"{rejected:,} rejected" + (f", {loops:,} self-links dropped" if loops else "")
+                f"{rejected:,} rejected"
+                + (f", {loops:,} self-links dropped" if loops else "")
+                + (f", {forgotten:,} of forgotten users dropped" if forgotten else "")
             )
     density = float(counts[INTERACTIONS])
     for key in layout.keys:
@@ -52,7 +54,7 @@ def summary(record: Ingest) -> list[str]:
     return [*lines, f"{', '.join(sizes)}, {counts['links']:,} links, density {100 * density:.3g}%"]
 
 
-def _take_back(run: Run, record: Ingest, previous: Ingest | None) -> None:
+def take_back(run: Run, record: Ingest, previous: Ingest | None) -> None:
     earlier = {*_versions(previous)} if previous else set()
     for kind in ("interactions", "trust", "rejects", "names"):
         run.warehouse.table(kind).drop_versions({*_versions(record)} - earlier)

@@ -10,6 +10,7 @@ from typing import Any, Self
 from pyspark.sql import DataFrame, SparkSession
 
 from hashrec_spark.config import Config
+from hashrec_spark.engine.base import Engine
 from hashrec_spark.engine.choice import engine_for
 from hashrec_spark.engine.packing import View
 from hashrec_spark.engine.session import shares_local_disk, tuned
@@ -19,10 +20,11 @@ from hashrec_spark.models import stored
 from hashrec_spark.models.base import Parameters
 from hashrec_spark.models.data import Data, prepare
 from hashrec_spark.store.batches import read_batches
-from hashrec_spark.store.records import Forgetting, Ingest, Lists, Model, new_id
+from hashrec_spark.store.records import Forgetting, Ingest, Lists, Model, Verdict, new_id
 from hashrec_spark.store.registry import Registry
 from hashrec_spark.store.shelf import DeltaShelf
 from hashrec_spark.store.warehouse import Warehouse
+from hashrec_spark.tracking import Tracker
 
 
 class Run:
@@ -36,6 +38,7 @@ class Run:
             )
         self.config, self.spark = config, spark
         self.id = config.run_id or new_id()
+        self.tracker = Tracker(config.mlflow, config.name, self.id)
         self.warehouse = Warehouse(spark, config.warehouse or "./warehouse", config.name)
         self._packed: dict[str, Data] = {}
         self.trained: dict[tuple[str, str], tuple[Data, Parameters]] = {}
@@ -52,8 +55,7 @@ class Run:
             self.warehouse.prepare()
             self.registry = Registry(self.warehouse)
             self._forgettings = self.registry.all(Forgetting)
-            engine = engine_for(self.spark, self.config.engine, DeltaShelf(self.warehouse))
-            self.engine = stack.enter_context(engine)
+            self.engine = stack.enter_context(self.new_engine())
             self._writer = stack.enter_context(ThreadPoolExecutor(1))
             self._stack = stack.pop_all()
         return self
@@ -62,6 +64,9 @@ class Run:
         self._stack.close()
         if failure is None:
             self.settle()
+
+    def new_engine(self) -> Engine:
+        return engine_for(self.spark, self.config.engine, DeltaShelf(self.warehouse))
 
     def later(self, write: Callable[..., object], *arguments: Any) -> None:
         """Write while the next work starts. A commit mostly waits on one thread of the driver."""
@@ -101,7 +106,9 @@ class Run:
             )
         if self.chosen or model.run_id == self.id or pointer is None:
             return model
-        waiting = model.id > pointer.id and model.started_from == pointer.model
+        verdicts = [v for v in self.registry.all(Verdict) if v.model == model.id]
+        refused = bool(verdicts and verdicts[-1].refusal)
+        waiting = model.id > pointer.id and model.started_from == pointer.model and not refused
         return model if waiting else self.registry.get(Model, pointer.model)
 
     def rows(self, ingest: Ingest) -> tuple[DataFrame, DataFrame | None]:
@@ -130,13 +137,22 @@ class Run:
         """A model and an ingest, lined up with each other and with any side inputs."""
         if not extra and (model.id, ingest.id) in self.trained:
             return self.trained[model.id, ingest.id]
+        relations = {
+            **stored.relations(self._entities(model, ingest), model.arrays),
+            **(extra or {}),
+        }
+        data = prepare(self.engine, ingest.layout, *self.rows(ingest), relations, views)
+        return data, stored.load(data, model.arrays)
+
+    def start_from(self, model: Model, ingest: Ingest) -> Parameters:
+        """A model's rows for the ids of an ingest, to train on from."""
+        return stored.load(self.data(ingest), model.arrays, self._entities(model, ingest))
+
+    def _entities(self, model: Model, ingest: Ingest) -> DataFrame:
         if model.layout.names != ingest.layout.names:
             raise StoreError(
                 f"Model {model.id} is of {', '.join(model.layout.names)}, but the ingest is of "
                 f"{', '.join(ingest.layout.names)}. Train afresh, or use another name."
             )
         self.settle()
-        rows = self.warehouse.table("entities").read_version(model.id)
-        relations = {**stored.relations(rows, model.arrays), **(extra or {})}
-        data = prepare(self.engine, ingest.layout, *self.rows(ingest), relations, views)
-        return data, stored.load(data, model.arrays)
+        return self.warehouse.table("entities").read_version(model.id)

@@ -13,8 +13,9 @@ from hashrec_spark.layout import Layout
 from hashrec_spark.progress import log
 from hashrec_spark.recommend import filters, public
 from hashrec_spark.recommend.lists import Origin
-from hashrec_spark.stages import publishing
+from hashrec_spark.stages import gating, publishing
 from hashrec_spark.stages.run import Run
+from hashrec_spark.store.forgotten import Forgotten
 from hashrec_spark.store.records import Lists, new_id
 
 
@@ -26,12 +27,16 @@ def side_inputs(run: Run, layout: Layout) -> dict[str, DataFrame]:
         if (location := getattr(settings, name)) is not None:
             titles, keys = ([names[c] for c in columns] for names in (layout.names, layout.keys))
             frames[name] = read_ids(run.spark, location, titles, run.config.input, keys)
+    if filters.QUERIES in frames:
+        frames[filters.QUERIES] = Forgotten(run.warehouse).without(frames[filters.QUERIES], layout)
     return frames
 
 
 def recommend(run: Run) -> Lists:
     """Score with the model that this run trained or that awaits publication, else the current one."""
     model, ingest, settings = run.model_to_score(), run.latest_ingest(), run.config.recommend
+    if run.config.gate.enabled and settings.whole:
+        gating.gate(run)
     family = family_of(model.layout)
     sides = filters.side_relations(
         ingest.layout, settings.mode, run.side_inputs or side_inputs(run, ingest.layout)
@@ -49,7 +54,7 @@ def recommend(run: Run) -> Lists:
     counts = [F.count_if(F.col("origin") == origin.name).alias(origin.name) for origin in Origin]
     counts += [F.count_if(public.misfits(key, kind)).alias(key) for key, kind in typed.items()]
     run.warehouse.table("lists").add_version(lists_id, rows.observe(seen, *counts))
-    found = seen.get
+    found = seen.get or dict.fromkeys(Origin.__members__, 0)
     origins = {origin.name: found[origin.name] for origin in Origin if found[origin.name]}
     if not origins:
         run.warehouse.table("lists").drop_versions([lists_id])

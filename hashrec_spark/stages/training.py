@@ -12,7 +12,7 @@ from hashrec_spark.errors import ConfigError, DataError, StoreError
 from hashrec_spark.families import family_of
 from hashrec_spark.models import base, stored
 from hashrec_spark.models.base import Fitted, Trainer
-from hashrec_spark.models.data import INTERACTIONS, Data, model_relation
+from hashrec_spark.models.data import INTERACTIONS, Data
 from hashrec_spark.models.settings import ModelSettings
 from hashrec_spark.progress import log
 from hashrec_spark.stages.run import Run
@@ -35,8 +35,8 @@ def train(run: Run) -> Model:
     if checkpoint := job.earlier(Checkpoint):
         log.info("Resuming from checkpoint %s", checkpoint.id)
     origin = checkpoint or warm
-    data, start = run.load(origin, ingest) if origin else (run.data(ingest), None)
-    trainer = family.trainer(data, settings, start)
+    data = run.data(ingest)
+    trainer = family.trainer(data, settings, run.start_from(origin, ingest) if origin else None)
     return job.finish(data, base.train(trainer, _Checkpoints(job, data)))
 
 
@@ -64,8 +64,8 @@ def update(run: Run) -> Model:
     job = _Job(run, ingest, settings, current, "update", current)
     if finished := job.earlier(Model):
         return finished
-    data, model = run.load(current, ingest)
-    fitted = family.fold_in(data, settings, model)
+    data = run.data(ingest)
+    fitted = family.fold_in(data, settings, run.start_from(current, ingest))
     log.info(
         "%s", ", ".join(f"{n:,} {what.replace('_', ' ')}" for what, n in fitted.figures.items())
     )
@@ -135,8 +135,7 @@ class _Job:
         record = self.run.chosen = self.record(Model, fitted)
         self.run.registry.expect(record)
         self.run.later(self.write, record, data, fitted)
-        if not any(space.has(model_relation(space.name)) for space in data.spaces.values()):
-            self.run.trained[record.id, self.ingest.id] = data, fitted.parameters
+        self.run.trained[record.id, self.ingest.id] = data, fitted.parameters
         return record
 
 

@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 from hashrec_spark.layout import TRUSTEE, TRUSTER, Layout
 from hashrec_spark.locations import quote
 from hashrec_spark.store.batches import INTEGER
-from hashrec_spark.store.warehouse import Table, Warehouse
+from hashrec_spark.store.warehouse import Table, Warehouse, one_of
 
 
 def user_key(layout: Layout) -> str | None:
@@ -66,5 +66,8 @@ class Forgotten:
     def erase_from(self, table: Table, columns: Sequence[str], **equal: str) -> None:
         rows = table.find()
         if present := [column for column in columns if rows is not None and column in rows.columns]:
-            conditions = [f"{_digest(*present)} = digest", *(f"{quote(c)} = :{c}" for c in equal)]
-            table.delete_matching(self.table, " AND ".join(conditions), **equal)
+            conditions = [
+                f"{_digest(*present)} = digest",
+                *(one_of(c, [v]) for c, v in equal.items()),
+            ]
+            table.delete_matching(self.table, " AND ".join(conditions))

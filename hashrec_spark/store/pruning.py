@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from hashrec_spark.store.records import Checkpoint, Ingest, Lists, Model, Publication, Verdict
 from hashrec_spark.store.registry import Registry
-from hashrec_spark.store.warehouse import VERSION
+from hashrec_spark.store.warehouse import VERSION, literal, one_of
 
 VERSIONED = ("interactions", "trust", "rejects", "names", "entities", "lists")
 
@@ -42,9 +42,8 @@ def prune(registry: Registry, keep: int) -> int:
 
     def clear(kind: str) -> None:
         if (table := registry.warehouse.table(kind)).find() is not None:
-            old = f"({VERSION} < :horizon OR array_contains(:gone, {VERSION}))"
-            condition = f"{old} AND NOT array_contains(:needed, {VERSION})"
-            table.delete(condition, horizon=horizon, gone=sorted(gone), needed=sorted(needed))
+            old = f"{VERSION} < {literal(horizon)} OR {one_of(VERSION, gone)}"
+            table.delete(f"({old}) AND NOT {one_of(VERSION, needed)}")
 
     with ThreadPoolExecutor() as pool:
         list(pool.map(clear, VERSIONED))

@@ -38,6 +38,7 @@ class Batch(Settings):
     """How many the input had. A mutual link is held twice, and preparation adds or drops rows."""
     rejected: int = 0
     self_links: int = 0
+    forgotten: int = 0
     inputs: tuple[str, ...] = ()
     """One fingerprint for each file or table version that it was read from."""
     figures: dict[str, float] = Field(default_factory=dict)

@@ -19,7 +19,7 @@ from hashrec_spark.store.records import (
     Record,
     Verdict,
 )
-from hashrec_spark.store.warehouse import Warehouse
+from hashrec_spark.store.warehouse import Warehouse, one_of
 
 R = TypeVar("R", bound=Record)
 _KINDS = {
@@ -89,7 +89,7 @@ class Registry:
 
     def remove(self, ids: Collection[str]) -> None:
         if ids:
-            self.table.delete("array_contains(:ids, id)", ids=sorted(ids))
+            self.table.delete(one_of("id", ids))
             self.records = [record for record in self.records if record.id not in ids]
 
     def publish(self, lists: Lists, run_id: str, replaces: Collection[str | None]) -> Publication:

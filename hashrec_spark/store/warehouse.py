@@ -25,6 +25,15 @@ _ABSENT = {
 }
 
 
+def literal(text: str) -> str:
+    """Text as a SQL value. Delta's parser drops bound parameters, and hex needs no escaping."""
+    return f"CAST(X'{text.encode().hex()}' AS STRING)"
+
+
+def one_of(column: str, texts: Collection[str]) -> str:
+    return f"{quote(column)} IN ({', '.join(map(literal, sorted(texts)))})"
+
+
 @dataclass(frozen=True)
 class Table:
     """A Delta table. Those that hold several immutable versions are partitioned by ``version``."""
@@ -56,24 +65,30 @@ class Table:
         return self.read().where(F.col(VERSION) == version).drop(VERSION)
 
     def add_version(self, version: str, rows: DataFrame) -> None:
-        writer = rows.withColumn(VERSION, F.lit(version)).write.partitionBy(VERSION)
-        self._save(writer.mode("append").option("mergeSchema", True))
+        # A version is always read whole, so statistics on its files would only slow the write.
+        options = {"mergeSchema": "true", "delta.dataSkippingNumIndexedCols": "0"}
+        rows = rows.withColumn(VERSION, F.lit(version))
+        writes = [rows]
+        # Spark reports no observation from the write that creates a catalog table.
+        if self.in_catalog and self.find() is None:
+            writes.insert(0, self.spark.createDataFrame([], rows.schema))
+        for part in writes:
+            self._save(part.write.partitionBy(VERSION).mode("append").options(**options))
 
     def drop_versions(self, versions: Collection[str]) -> None:
         if versions and self.find() is not None:
-            self.delete(f"array_contains(:versions, {VERSION})", versions=sorted(versions))
+            self.delete(one_of(VERSION, versions))
 
-    def delete(self, condition: str, **values: object) -> None:
-        """Delete the rows that meet a SQL condition, whose ``:markers`` are bound to ``values``."""
-        self._run(f"DELETE FROM {self.sql_name} WHERE {condition}", values)
+    def delete(self, condition: str) -> None:
+        self._run(f"DELETE FROM {self.sql_name} WHERE {condition}")
 
-    def delete_matching(self, other: Table, condition: str, **values: object) -> None:
+    def delete_matching(self, other: Table, condition: str) -> None:
         """Delete the rows that meet a condition together with some row of another table."""
         merge = f"MERGE INTO {self.sql_name} AS own USING {other.sql_name} AS other"
-        self._run(f"{merge} ON {condition} WHEN MATCHED THEN DELETE", values)
+        self._run(f"{merge} ON {condition} WHEN MATCHED THEN DELETE")
 
     def blank(self, column: str, unless: str) -> None:
-        self._run(f"UPDATE {self.sql_name} SET {quote(column)} = NULL WHERE NOT ({unless})", {})
+        self._run(f"UPDATE {self.sql_name} SET {quote(column)} = NULL WHERE NOT ({unless})")
 
     def append(self, rows: DataFrame, sequence: int | None = None) -> None:
         """Add rows. With a ``sequence``, do nothing if a write with one as high came first."""
@@ -82,8 +97,8 @@ class Table:
     def replace(self, rows: DataFrame, sequence: int | None = None) -> None:
         self._save(rows.write.mode("overwrite").option("overwriteSchema", True), sequence)
 
-    def _run(self, statement: str, values: dict[str, object]) -> None:
-        _retrying(lambda: self.spark.sql(statement, args=values))
+    def _run(self, statement: str) -> None:
+        _retrying(lambda: self.spark.sql(statement))
 
     def _save(self, writer: DataFrameWriter, sequence: int | None = None) -> None:
         writer = writer.format("delta")

@@ -15,7 +15,7 @@ from hashrec_spark.models.dtmf.sides import ITEMS, TRUSTEES, USERS, Side, Summar
 
 Pairs = list[tuple[str, Side]]
 """A side's parts, each with the side that it is fitted against."""
-_RIDGE, _RIDGE_WITH_BIASES = 1, 12  # `paper`, for each bit
+_RIDGE, _RIDGE_WITH_BIASES = 4, 7  # `paper`, for each bit
 
 
 @dataclass(frozen=True)

@@ -39,9 +39,9 @@ class DTMFSettings(ModelSettings):
     trust_model: Literal["factor", "distance"] = "factor"
     """`factor` gives trustees codes of their own (DTMF); `distance` draws linked users together
     (DTMF-D)."""
-    bias_ridge: float | None = Field(None, gt=0)
-    """`paper`: if set, the factors hold user and item biases, each shrunk as if by this many
-    ratings at the mean. They predict ratings much better; the paper has none."""
+    bias_ridge: float = Field(3, ge=0)
+    """`paper`: the factors hold user and item biases, each shrunk as if by this many ratings at
+    the mean. With 0 there are none, as published. The codes' objective is the same either way."""
     alpha: float = Field(0.001, ge=0)
     """`paper`: the pull of the users' codes towards balanced, uncorrelated bits."""
     beta: float = Field(0.001, ge=0)

@@ -1,0 +1,109 @@
+"""Fit and top-10 for all, against MLlib's ALS and ``implicit``, in one session."""
+
+import os
+import statistics
+
+import numpy as np
+from implicit.cpu.als import AlternatingLeastSquares
+from scipy import sparse
+from threadpoolctl import threadpool_limits
+
+from benchmarks.speed import common
+from benchmarks.speed.common import read, scratch, seconds
+from hashrec_spark import DTMF
+from hashrec_spark.engine.session import get_session
+from hashrec_spark.evaluation.als import Baseline
+from hashrec_spark.evaluation.settings import ALSSettings
+from hashrec_spark.ingest.read import read_input
+from hashrec_spark.ingest.settings import InputSettings
+
+BLOCKS = (2, 4, 10)
+ROUNDS = 3
+
+
+def epinions(options):
+    def rows(which, *names):
+        given = InputSettings(dataset="epinions", path=f"{options.data}/epinions")
+        return read_input(get_session(), given)[which].toDF(*names)
+
+    ratings = common.delta(options, "epinions", lambda: rows(0, "user", "item", "rating"))
+    trust = common.delta(options, "epinions-trust", lambda: rows(1, "truster", "trustee", "weight"))
+    return compare(options, {"input.interactions": ratings, "input.trust": trust})
+
+
+def douban(options):
+    return compare(options, common.planted(options, "douban"))
+
+
+def compare(options, inputs):
+    common.warm_up(options)
+    ratings = inputs["input.interactions"]
+    runs = [common.fresh_run(inputs) for _ in range(ROUNDS)]
+    estimators = [estimator(inputs) for _ in range(ROUNDS)]
+    figures = {
+        "run": sorted(runs, key=lambda stages: stages["whole"])[ROUNDS // 2],
+        "estimator": {key: statistics.median(e[key] for e in estimators) for key in ("fit", "top")},
+        "implicit": in_one_process(ratings),
+        "mllib": mllib(ratings),
+    }
+    return {**figures, "runs": [stages["whole"] for stages in runs]}
+
+
+def estimator(inputs):
+    models = []
+
+    def fit():
+        models.append(
+            DTMF(trust=read(inputs["input.trust"])).fit(read(inputs["input.interactions"]))
+        )
+
+    with scratch() as out:
+        return {
+            "fit": seconds(fit),
+            "top": seconds(lambda: save(models[0].recommendForAllUsers(10), out)),
+        }
+
+
+def save(lists, folder):
+    lists.write.format("delta").save(f"{folder}/lists")
+
+
+def mllib(ratings):
+    """Short fits find the best block count, and warm the JVM up. Seen items are not left out."""
+    blas = get_session()._jvm.dev.ludovic.netlib.blas.BLAS.getInstance().getClass().getSimpleName()
+    if blas != "JNIBLAS":
+        raise SystemExit(
+            f"MLlib would use {blas}. Install OpenBLAS (Debian: libopenblas0-pthread)."
+        )
+    models = []
+
+    def fit(blocks, iterations):
+        rows = read(ratings).withColumnRenamed("rating", "value")
+        models.append(
+            Baseline(rows, ALSSettings(rank=64, max_iter=iterations, blocks=blocks)).model
+        )
+
+    seconds(fit, BLOCKS[0], 0)
+    probes = {blocks: seconds(fit, blocks, 1) for blocks in BLOCKS}
+    blocks = min(probes, key=probes.get)
+    with scratch() as out:
+        fitting = seconds(fit, blocks, 10)
+        top = seconds(lambda: save(models[-1].recommendForAllUsers(10), out))
+    return {"fit": fitting, "top": top, "blocks": blocks, "probes": probes}
+
+
+def in_one_process(ratings):
+    """The matrix is already in memory, and the lists stay there."""
+    rows = read(ratings).toArrow()
+    users, items = (np.unique(rows[key], return_inverse=True)[1] for key in ("user", "item"))
+    matrix = sparse.csr_matrix((rows["rating"].to_numpy().astype(np.float32) + 1, (users, items)))
+    cores = len(os.sched_getaffinity(0))
+    model = AlternatingLeastSquares(64, regularization=30, iterations=10, num_threads=cores)
+    fit = seconds(lambda: model.fit(matrix, show_progress=False))
+    everyone = np.arange(matrix.shape[0])
+    # Its top-k multiplies matrices outside its own threads, so there BLAS may do better with all.
+    tops = []
+    for threads in {1, cores}:
+        with threadpool_limits(threads, "blas"):
+            tops.append(seconds(lambda: model.recommend(everyone, matrix, 10)))
+    return {"fit": fit, "top": min(tops)}

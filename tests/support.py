@@ -1,0 +1,95 @@
+"""Small made-up data, and shortcuts through the layers."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from hashrec_spark.arrays import Csr
+from hashrec_spark.evaluation import generated
+from hashrec_spark.layout import Layout
+from hashrec_spark.models import base, stored
+from hashrec_spark.models.data import prepare
+from hashrec_spark.models.dtmf.settings import DTMFSettings
+from hashrec_spark.models.dtmf.trainer import DTMFTrainer
+from hashrec_spark.recommend import filters, matrix
+from hashrec_spark.recommend.settings import RecommendSettings
+from tests.local_engine import LocalEngine
+
+SIZE = generated.Size(users=400, items=240, ratings=8000, links=1600, groups=4)
+RATINGS = Layout(values="rating")
+
+
+def planted(size=SIZE):
+    """Ratings and trust, as ingest stores them. An id's taste group is the id modulo 4."""
+    links = generated.links(size)
+    return (
+        generated.ratings(size).rename_columns(["user", "item", "value"]),
+        links.append_column("value", [np.ones(len(links))]),
+    )
+
+
+def code_blocks(page, language):
+    text = (Path(__file__).parents[1] / page).read_text()
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+
+
+def table(**columns):
+    return pa.table({name: list(values) for name, values in columns.items()})
+
+
+def csr(dense):
+    rows = sparse.csr_array(np.asarray(dense))
+    return Csr(rows.indptr.astype(np.int64), rows.indices.astype(np.int32), rows.data.astype("f4"))
+
+
+def fit(rows, trust=None, layout=RATINGS, engine=None, **settings):
+    """The data, the fitted model and its settings."""
+    data = prepare(engine or LocalEngine(), layout, rows, trust)
+    chosen = DTMFSettings(**settings)
+    return data, base.train(DTMFTrainer(data, chosen)), chosen
+
+
+def by_id(data, parameters, space, name):
+    ids = data.spaces[space].ids.whole().to_pylist()
+    rows = parameters.entities[space, name].whole()
+    return {id_: row.tobytes() for id_, row in zip(ids, rows, strict=True)}
+
+
+def reload(data, parameters, rows, trust=None, mode="items", **sides):
+    """Store a model, and line it up with these rows and side inputs."""
+    saved, description = stored.to_rows(data, parameters), stored.describe(parameters)
+    relations, views = filters.side_relations(data.layout, mode, sides)
+    relations |= stored.relations(_Frame(saved), description)
+    again = prepare(LocalEngine(), data.layout, rows, trust, relations, views)
+    return again, stored.load(again, description)
+
+
+def start_from(data, parameters, rows, trust=None):
+    """Store a model, and load what it has for these rows."""
+    saved, description = stored.to_rows(data, parameters), stored.describe(parameters)
+    again = prepare(LocalEngine(), data.layout, rows, trust)
+    return again, stored.load(again, description, _Frame(saved))
+
+
+def lists(data, parameters, trained, **settings):
+    scorer = matrix.scorer(data, parameters, trained, RecommendSettings(**settings))
+    return scorer.frame(data).to_pandas().sort_values(["user", "rank"], ignore_index=True)
+
+
+class _Frame:
+    """The little of a DataFrame that loading a model uses."""
+
+    def __init__(self, rows):
+        self.rows = rows
+
+    def __getitem__(self, name):
+        return pa.compute.field(name)
+
+    def where(self, condition):
+        return _Frame(self.rows.filter(condition))
+
+    def select(self, *names):
+        return self.rows.select(names)
