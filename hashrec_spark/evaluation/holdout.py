@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial, reduce
@@ -48,6 +49,7 @@ class Holdout:
         positive_above: float = 0,
         k: int = 10,
     ) -> None:
+        start = time.perf_counter()
         self.training, self.test, self.positive_above, self.k = training, test, positive_above, k
         self._view = View(TEST, tuple(range(len(layout.keys))), merge_rule(layout))
         held_out = {TEST: Relation(test, layout.keys)}
@@ -68,6 +70,8 @@ class Holdout:
         self._judge = Judge(sources, positive_above, layout.values == "count", k)
         self._packed: dict[tuple[object, ...], Packed] = {}
         self._kept = set(engine.held)
+        self.seconds = time.perf_counter() - start
+        """What reading and packing took, which counts towards the time of each fit."""
 
     def fit(self, settings: ModelSettings) -> Fitted:
         return train(self.trainer(settings))
@@ -111,9 +115,11 @@ class Holdout:
     @contextmanager
     def trial(self) -> Iterator[None]:
         """Afterwards, free what the engine has been given since the split was packed."""
-        yield
-        for held in self.data.engine.held - self._kept:
-            held.release()
+        try:
+            yield
+        finally:
+            for held in self.data.engine.held - self._kept:
+                held.release()
 
 
 def _survey(positive_above: float, block: Block) -> tuple[list[int], list[tuple[Array, Array]]]:

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from hashrec_spark.errors import ConfigError
 from hashrec_spark.settings import Settings
 
 Baseline = Literal["popularity", "item_mean", "counts", "als", "bccf", "dcf", "trustmf", "lcr_b"]
@@ -59,6 +60,20 @@ class EvaluateSettings(Settings):
             raise ValueError(f"the split `{self.split}` follows the times, so it has no repeats")
         return self
 
+    def baselines_for(self, tensor: bool, trust: bool) -> tuple[Baseline, ...]:
+        """Those that were asked for, if they suit the data; else the usual ones."""
+        suited: tuple[Baseline, ...] = ("popularity", "counts", "bccf", "lcr_b", "item_mean")
+        if not tensor:
+            suited = ("popularity", "als", "item_mean", "bccf", "dcf", "trustmf")[: 5 + trust]
+        if self.baselines is None:
+            return suited if self.protocol == "own_items" else suited[:2]
+        if unsuited := [name for name in self.baselines if name not in suited]:
+            raise ConfigError(
+                f"evaluate.baselines: {unsuited[0]} does not suit this input. These do: "
+                f"{', '.join(suited)}."
+            )
+        return tuple(dict.fromkeys(self.baselines))
+
 
 class TuneSettings(Settings):
     """The search for model settings. Its split and protocol are those of `[evaluate]`."""
@@ -66,8 +81,15 @@ class TuneSettings(Settings):
     trials: int = Field(12, ge=1, le=10_000)
     """The most models that are trained, the configured one included."""
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
-    """Values to try for keys of `[model]`, in rising order. Unset, it follows the objective."""
+    """Values to try for keys of `[model]`. Unset, it follows the objective."""
     metric: Metric = "ndcg"
     """What is maximised, at `recommend.k`."""
     output: str | None = Field(None, min_length=1)
     """Where the tuned config goes; `<name>-tuned.toml` if unset."""
+
+    @field_validator("grid")
+    @classmethod
+    def _same_likes(cls, grid: dict[str, list[Any]]) -> dict[str, list[Any]]:
+        if "positive_above" in grid:
+            raise ValueError("positive_above says what counts as a hit, so it cannot be tuned")
+        return grid

@@ -1,0 +1,99 @@
+import subprocess
+import sys
+from html.parser import HTMLParser
+
+import pytest
+
+from hashrec_spark.cli import main
+from hashrec_spark.config import load_config
+from hashrec_spark.errors import ConfigError
+from hashrec_spark.evaluation.outputs import Output
+from hashrec_spark.store.warehouse import Warehouse
+from tests.support import planted
+
+HOSTILE = "<script>alert(1)</script>"
+
+
+@pytest.fixture
+def hashrec(spark, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    rows = planted()[0].to_pandas().rename(columns={"value": "rating"})
+    rows.assign(item=HOSTILE + rows.item.astype(str)).to_csv("ratings.csv", index=False)
+
+    def command(name, *settings):
+        given = [part for setting in settings for part in ("--set", setting)]
+        main([name, "--interactions", "ratings.csv", "--set", "model.relaxed_iterations=3", *given])
+        return capsys.readouterr().out
+
+    command.table = Warehouse(spark, str(tmp_path / "warehouse"), "hashrec").table
+    return command
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.sources, self.text = set(), [], ""
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.sources += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_evaluate_prints_stores_and_reports_the_same_figures(hashrec, tmp_path):
+    printed = hashrec("evaluate", "evaluate.als={rank=4, max_iter=3, blocks=1}")
+    stored = hashrec.table("evaluations").read().where("`group` = 'warm'").collect()
+    ndcg = {row.method: row.ndcg for row in stored}
+    assert set(ndcg) == {"hashrec", "hashrec, Hamming alone", "popularity", "MLlib ALS"}
+    assert min(ndcg["hashrec"], ndcg["MLlib ALS"]) > 1.2 * ndcg["popularity"] > 0
+    page = Page((tmp_path / "hashrec-evaluation.html").read_text())
+    for value in ndcg.values():
+        assert f"{value:.4f}" in printed
+        assert f"{value:.4f}" in page.text
+    assert HOSTILE in page.text
+    assert "script" not in page.tags
+    assert [source[:5] for source in page.sources] == ["data:"] * 6
+    assert hashrec.table("versions").find() is None
+    assert hashrec.table("interactions").read().isEmpty()
+
+
+def test_tune_writes_the_best_trial_as_a_config(hashrec):
+    printed = hashrec("tune", "tune.grid={ridge=[1e9, 10.0]}", "model.ridge=300")
+    assert "failed" in printed
+    config = load_config("hashrec-tuned.toml")
+    assert config.model == {"relaxed_iterations": 3, "ridge": 10}
+    assert config.input.interactions == "ratings.csv"
+
+
+def test_no_command_writes_over_a_file_of_the_users(hashrec, tmp_path):
+    before = (tmp_path / "ratings.csv").read_text()
+    for command, key in (("evaluate", "evaluate.report"), ("tune", "tune.output")):
+        with pytest.raises(SystemExit, match="was not written by this command"):
+            hashrec(command, f"{key}=ratings.csv")
+    assert (tmp_path / "ratings.csv").read_text() == before
+
+
+def test_an_output_replaces_only_its_own_kind(tmp_path):
+    path = tmp_path / "new" / "out.txt"
+    for body in ("first", "second"):
+        Output("key", str(path), "mark ").write(body)
+    assert [(p.name, p.read_text()) for p in path.parent.iterdir()] == [("out.txt", "mark second")]
+    for location in (path.parent, path / "below", "s3://bucket/out.txt"):
+        with pytest.raises(ConfigError, match="key"):
+            Output("key", str(location), "mark ")
+
+
+def test_a_bad_setting_is_reported_before_anything_heavy_loads():
+    script = """if True:
+        import sys
+        from hashrec_spark.cli import main
+        try:
+            main(["evaluate", "--set", "evaluate.split=time", "--set", "evaluate.repeats=2"])
+        except SystemExit as stop:
+            print(stop.code, {"pyspark", "numba", "matplotlib"} & set(sys.modules))
+    """
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert printed.endswith("has no repeats set()\n")

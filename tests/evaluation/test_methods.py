@@ -1,0 +1,124 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from hashrec_spark.errors import ConfigError, DataError
+from hashrec_spark.evaluation import baselines
+from hashrec_spark.evaluation.holdout import Holdout
+from hashrec_spark.evaluation.methods import HAMMING, MODEL, Comparison
+from hashrec_spark.evaluation.settings import EvaluateSettings
+from hashrec_spark.families import family_of
+from hashrec_spark.layout import Layout, key_columns
+from hashrec_spark.models.dtmf.settings import DTMFSettings
+from hashrec_spark.models.lhtd.settings import LHTDSettings
+from hashrec_spark.recommend.settings import RecommendSettings
+from tests import support, tensors
+from tests.local_engine import LocalEngine
+
+TENSOR = Layout(names=("asker", "thing", "tag"))
+
+
+def compared(rows, trust, layout, **options):
+    held = np.random.default_rng(0).random(len(rows)) < 0.2
+    holdout = Holdout(LocalEngine(), layout, rows.filter(~held), rows.filter(held), trust)
+    return Comparison(holdout, RecommendSettings(), EvaluateSettings(**options))
+
+
+def matrix(**options):
+    return compared(*support.planted(), support.RATINGS, **options)
+
+
+def tensor():
+    rows = np.unique(tensors.planted(), axis=0)
+    rows = pa.table([*rows.T, np.ones(len(rows))], [*key_columns(3), "value"])
+    return compared(rows, None, TENSOR)
+
+
+@pytest.mark.parametrize(
+    ("make", "settings"), [(matrix, DTMFSettings()), (tensor, LHTDSettings(iterations=5))]
+)
+def test_metrics_are_those_of_the_lists_that_recommend_makes(make, settings):
+    comparison = make()
+    holdout, data = comparison.holdout, comparison.holdout.data
+    model, keys = holdout.fit(settings).parameters, data.layout.keys
+    lists = family_of(data.layout).scorer(data, model, settings, RecommendSettings()).frame(data)
+    listed, tested = (
+        {tuple(str(row[key]) for key in keys) for row in rows.to_pylist()}
+        for rows in (lists, holdout.test)
+    )
+    scores = comparison.judge(model, settings, True)
+    everyone = scores.warm + scores.cold
+    assert everyone["row_recall"] == pytest.approx(len(listed & tested) / len(tested))
+    assert everyone.queries == len({row[:-1] for row in tested})
+    (popular,) = comparison.baseline("popularity", settings)
+    assert scores.warm["ndcg"] > 1.3 * popular.scores.warm["ndcg"] > 0
+
+
+@pytest.mark.parametrize("objective", ["ranking", "paper"])
+def test_which_user_holds_out_which_item_does_not_reach_the_model(objective):
+    holdout, settings = matrix().holdout, DTMFSettings(objective=objective, iterations=1)
+    scrambled = holdout.test.set_column(1, "item", holdout.test["item"][::-1])
+    other = Holdout(
+        LocalEngine(), support.RATINGS, holdout.training, scrambled, support.planted()[1]
+    )
+    first, second = (own.fit(settings).parameters.entities for own in (holdout, other))
+    for key, rows in first.items():
+        np.testing.assert_array_equal(rows.whole(), second[key].whole())
+
+
+def test_trials_share_their_blocks_and_leave_nothing_behind():
+    comparison, readings = matrix(), {MODEL: True, HAMMING: False}
+    first = comparison.models(DTMFSettings(bits=64), readings)
+    held = set(comparison.holdout.data.engine.held)
+    comparison.models(DTMFSettings(confidence=2), readings)
+    again = comparison.models(DTMFSettings(bits=64), readings)
+    assert comparison.holdout.data.engine.held == held
+    assert again[0].scores.warm["ndcg"] == first[0].scores.warm["ndcg"]
+    entities = support.SIZE.users + support.SIZE.items
+    assert [result.size for result in first] == [entities * (8 + 2 * 64), entities * 8]
+
+
+def test_item_means_are_shrunk_by_three_ratings():
+    holdout = matrix().holdout
+    rows = holdout.training.to_pandas()
+    values = rows.groupby("item").value
+    expected = (values.sum() + 3 * rows.value.mean()) / (values.size() + 3)
+    ids = [*map(int, holdout.data.spaces["item"].ids.whole().to_pylist())]
+    np.testing.assert_allclose(baselines.item_means(holdout.data), expected[ids])
+
+
+def test_the_papers_baselines_run_and_the_rating_model_beats_the_item_mean():
+    comparison = matrix(protocol="own_items")
+    settings = DTMFSettings(objective="paper", bits=16, iterations=2, ridge=40)
+    found = comparison.models(settings, {MODEL: True})
+    for name in ("item_mean", "bccf", "dcf", "trustmf"):
+        found += comparison.baseline(name, settings)
+    warm = {result.method: result.scores.warm for result in found}
+    assert list(warm) == [MODEL, "item mean", "BCCF", "DCF", "TrustMF"]
+    assert len({totals["ndcg"] for totals in warm.values()}) == 5
+    assert warm[MODEL]["ndcg"] > warm["item mean"]["ndcg"]
+    assert warm[MODEL]["rmse"] < warm["item mean"]["rmse"]
+
+
+def test_a_flattened_baseline_answers_by_its_own_source():
+    """The target follows the second source alone, so only that matrix can know it."""
+    random = np.random.default_rng(0)
+    asker, thing, offset = np.unique(random.integers((60, 60, 8), size=(4000, 3)), axis=0).T
+    columns = [asker, thing, thing % 8 * 8 + offset, np.ones(len(asker))]
+    comparison = compared(pa.table(columns, [*key_columns(3), "value"]), None, TENSOR)
+    found = comparison.baseline("bccf", LHTDSettings(bits=32))
+    recall = {result.method: result.scores.warm["row_recall"] for result in found}
+    assert recall["BCCF on thing by tag"] > 0.8 > 0.3 > recall["BCCF on asker by tag"]
+
+
+def test_a_split_with_nothing_to_test_is_refused():
+    rows, _ = support.planted()
+    with pytest.raises(DataError, match="8,000 likes to train on and 0 to test"):
+        Holdout(LocalEngine(), support.RATINGS, rows, rows[:0])
+
+
+def test_baselines_must_suit_the_input():
+    assert EvaluateSettings().baselines_for(tensor=False, trust=True) == ("popularity", "als")
+    assert EvaluateSettings().baselines_for(tensor=True, trust=False) == ("popularity", "counts")
+    with pytest.raises(ConfigError, match="trustmf does not suit"):
+        EvaluateSettings(baselines="DCF, TrustMF").baselines_for(tensor=False, trust=False)
