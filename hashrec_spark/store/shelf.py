@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from pyspark.sql import DataFrame
 
 from hashrec_spark.store.records import new_id
-from hashrec_spark.store.warehouse import VERSION, Warehouse
+from hashrec_spark.store.warehouse import VERSION, Warehouse, literal, one_of
 
 _LONGEST_RUN = timedelta(days=7)
 
@@ -25,7 +25,6 @@ class DeltaShelf:
     def release(self) -> None:
         """Remove this run's blocks, and those that a killed run left."""
         if self.versions and self.table.find() is not None:
-            stale = f"{datetime.now(UTC) - _LONGEST_RUN:%Y%m%d}"
-            condition = f"{VERSION} < :stale OR array_contains(:own, {VERSION})"
-            self.table.delete(condition, stale=stale, own=self.versions)
+            stale = literal(f"{datetime.now(UTC) - _LONGEST_RUN:%Y%m%d}")
+            self.table.delete(f"{VERSION} < {stale} OR {one_of(VERSION, self.versions)}")
         self.versions = []

@@ -15,7 +15,7 @@ def twice(spark, connect, inputs, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def both(scenario):
-        classic, remote = tmp_path / "on-classic", tmp_path / "on-connect"
+        classic, remote = tmp_path / "classic", tmp_path / "remote"
         for folder in (classic, remote):
             folder.mkdir()
         command = [sys.executable, "-m", scenarios.__name__, scenario.__name__, inputs, remote]
