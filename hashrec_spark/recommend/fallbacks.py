@@ -15,7 +15,9 @@ from hashrec_spark.recommend.lists import Origin, Ranked
 
 CHOICES = 64
 """How many of a trustee's likes vote."""
-_VOTE, _VOTE_POWER = 1.0, 0.5
+# A lone trustee's vote is worth the likes of this share of all users, and at least this share of
+# the most popular item's. So it says most where popularity says least.
+_VOTE_IN_USERS, _LEAST_VOTE = 0.06, 0.5
 
 
 def most_popular(order: Array, excluded: Csr, k: int) -> Array:
@@ -46,14 +48,13 @@ def top_up(ranked: Ranked, order: Array, popularity: Array, excluded: Csr) -> No
 def choices_of(popularity: Sharded, positive_above: float, block: Block) -> Array:
     """Each user's most popular likes: int32 (users, CHOICES), padded with -1."""
     likes = liked(block.part(INTERACTIONS), positive_above)
+    items = np.argsort(-popularity.whole(), kind="stable")
     rows = likes.rows.astype(np.int64)
-    order = np.argsort(
-        rows << 32 | ~popularity.take(likes.columns).astype(np.uint32), kind="stable"
-    )
+    ranks = np.sort(rows << 32 | np.argsort(items).take(likes.columns)) & 0xFFFFFFFF
     places = np.arange(len(rows)) - likes.indptr[rows]
     kept = places < CHOICES
     choices = np.full((block.span.size, CHOICES), -1, np.int32)
-    choices[rows[kept], places[kept]] = likes.columns[order[kept]]
+    choices[rows[kept], places[kept]] = items[ranks[kept]]
     return choices
 
 
@@ -70,6 +71,6 @@ def from_trustees(
     links = links._replace(values=(links.values / totals[links.rows]).astype(np.float32))
     prior = (popularity / (popularity.max() + 1)).astype(np.float32)
     gain = np.zeros(len(prior), np.float32)
-    gain[order] = _VOTE * prior[order] ** _VOTE_POWER
+    gain[order] = max(_VOTE_IN_USERS * len(choices) / (popularity.max() + 1), _LEAST_VOTE)
     start = most_popular(order, excluded, k)
     return served, *most_voted(links, table, excluded, prior, gain, start)
