@@ -1,7 +1,6 @@
 """Fit and top-10 for all, against MLlib's ALS and ``implicit``, in one session."""
 
 import os
-import statistics
 
 import numpy as np
 from implicit.cpu.als import AlternatingLeastSquares
@@ -39,12 +38,13 @@ def compare(options, inputs):
     common.warm_up(options)
     ratings = inputs["input.interactions"]
     runs = [common.fresh_run(inputs) for _ in range(ROUNDS)]
-    estimators = [estimator(inputs) for _ in range(ROUNDS)]
     figures = {
         "run": sorted(runs, key=lambda stages: stages["whole"])[ROUNDS // 2],
-        "estimator": {key: statistics.median(e[key] for e in estimators) for key in ("fit", "top")},
+        "estimator": estimator(inputs),
         "implicit": in_one_process(ratings),
-        "mllib": mllib(ratings),
+        "mllib": mllib(
+            ratings, common.planted(options, "small", common.SMALL)["input.interactions"]
+        ),
     }
     return {**figures, "runs": [stages["whole"] for stages in runs]}
 
@@ -68,8 +68,8 @@ def save(lists, folder):
     lists.write.format("delta").save(f"{folder}/lists")
 
 
-def mllib(ratings):
-    """Short fits find the best block count, and warm the JVM up. Seen items are not left out."""
+def mllib(ratings, small):
+    """After a warm-up, short fits find the best block count. Seen items are not left out."""
     blas = get_session()._jvm.dev.ludovic.netlib.blas.BLAS.getInstance().getClass().getSimpleName()
     if blas != "JNIBLAS":
         raise SystemExit(
@@ -77,13 +77,14 @@ def mllib(ratings):
         )
     models = []
 
-    def fit(blocks, iterations):
-        rows = read(ratings).withColumnRenamed("rating", "value")
+    def fit(blocks, iterations, path=ratings):
+        rows = read(path).withColumnRenamed("rating", "value")
         models.append(
             Baseline(rows, ALSSettings(rank=64, max_iter=iterations, blocks=blocks)).model
         )
 
-    seconds(fit, BLOCKS[0], 0)
+    fit(BLOCKS[0], 2, small)
+    models[-1].recommendForAllUsers(10).collect()
     probes = {blocks: seconds(fit, blocks, 1) for blocks in BLOCKS}
     blocks = min(probes, key=probes.get)
     with scratch() as out:

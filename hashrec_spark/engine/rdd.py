@@ -67,7 +67,8 @@ class _Broadcast(Generic[T]):
 class _Cached(Blocks[T]):
     def __init__(self, engine: RddEngine, rdd: RDD[T], count: int) -> None:
         self._engine = engine
-        self._rdd = rdd.persist(StorageLevel.MEMORY_AND_DISK)
+        # The blocks are bytes already. Serialised, they would be decompressed again on every pass.
+        self._rdd = rdd.persist(StorageLevel.MEMORY_AND_DISK_DESER)
         self.count = count
         engine.held.add(self)
 

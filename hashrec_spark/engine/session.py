@@ -31,8 +31,8 @@ _FASTER = {
 }
 _LOOPBACK = "127.0.0.1"
 _JVM_OPTIONS = (
-    "-XX:+UseParallelGC -Darrow.enable_unsafe_memory_access=true"
-    " -Darrow.enable_null_check_for_get=false"
+    "-XX:+UseParallelGC -XX:-DontCompileHugeMethods"
+    " -Darrow.enable_unsafe_memory_access=true -Darrow.enable_null_check_for_get=false"
 )
 # CrossValidator fits in several threads, and the last one out must restore what the first found.
 _tuning = Lock()

@@ -16,8 +16,10 @@ from hashrec_spark.ingest.parse import Request
 from hashrec_spark.ingest.plan import Plan
 from hashrec_spark.ingest.prepare import both_ways
 from hashrec_spark.ingest.settings import InputSettings
+from hashrec_spark.layout import Layout
 from hashrec_spark.progress import log
 from hashrec_spark.store.batches import write_batch
+from hashrec_spark.store.forgotten import Forgotten
 from hashrec_spark.store.records import Batch, new_id
 from hashrec_spark.store.warehouse import Warehouse
 
@@ -33,6 +35,7 @@ class Writer:
     ) -> None:
         self.warehouse, self.settings, self.plan = warehouse, settings, plan
         self.may_be_empty = may_be_empty
+        self.forgotten = Forgotten(warehouse)
         self.written: list[tuple[str, str]] = []
 
     def interactions(self, stamps: Stamps) -> Written | None:
@@ -42,7 +45,8 @@ class Writer:
             return self._copy("interactions", request, stamps, lambda rows: rows, 1)
         checked = check(request)
         rows, count = read.prepared(checked, self.plan, self.settings)
-        return _batch(*self._store("interactions", rows), count, checked, stamps), checked
+        batch = _batch(*self._store("interactions", rows), count, checked, stamps)
+        return self._less_forgotten("interactions", batch), checked
 
     def trust(self, stamps: Stamps) -> Written | None:
         if not (request := self.plan.trust):
@@ -69,7 +73,7 @@ class Writer:
         for batch, checked in written:
             if batch.rejected:
                 self.written.append(("rejects", batch.id))
-                self.warehouse.table("rejects").add_version(batch.id, checked.rejects)
+                self.warehouse.table("rejects").add_version(batch.id, self._kept(checked.rejects))
 
     def undo(self, only: str | None = None) -> None:
         for kind, version in [entry for entry in self.written if only in (None, entry[0])]:
@@ -79,7 +83,16 @@ class Writer:
     def _store(self, kind: str, rows: DataFrame) -> tuple[str, tuple[str, ...]]:
         version = new_id()
         self.written.append((kind, version))
-        return version, write_batch(self.warehouse.table(kind), version, rows)
+        return version, write_batch(self.warehouse.table(kind), version, self._kept(rows))
+
+    def _kept(self, rows: DataFrame) -> DataFrame:
+        return self.forgotten.without(rows, Layout(names=self.settings.names))
+
+    def _less_forgotten(self, kind: str, batch: Batch) -> Batch:
+        if self.forgotten.table.find() is None:
+            return batch
+        held = self.warehouse.table(kind).read_version(batch.id).count()
+        return batch.model_copy(update={"rows": held, "forgotten": batch.rows - held})
 
     def _copy(
         self,
@@ -94,11 +107,7 @@ class Writer:
 
         def write(rows: DataFrame, totals: list[Column]) -> Mapping[str, Any]:
             self.undo(kind)
-            table, seen = self.warehouse.table(kind), Observation()
-            # Spark reports no observation from a write that creates a catalog table.
-            if table.in_catalog and table.find() is None:
-                attempts.append(self._store(kind, shape(valid(rows))))
-                return aggregate(rows, totals)
+            seen = Observation()
             attempts.append(self._store(kind, shape(valid(rows.observe(seen, *totals)))))
             return seen.get or aggregate(rows, totals)
 
@@ -112,7 +121,8 @@ class Writer:
             log.warning("%s", empty)
             self.undo(kind)
             return None
-        return _batch(*attempts[-1], copies * checked.kept, checked, stamps), checked
+        batch = _batch(*attempts[-1], copies * checked.kept, checked, stamps)
+        return self._less_forgotten(kind, batch), checked
 
 
 def _batch(

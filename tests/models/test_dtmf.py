@@ -86,7 +86,7 @@ def test_a_tiny_table_learns_too():
 @pytest.mark.parametrize("anchor", [0, 0.001, 20])
 def test_the_papers_objective_never_rises(start, anchor):
     weights = {"alpha": anchor, "beta": anchor, "gamma": anchor, "trust_weight": 0.5}
-    data, fitted, _ = fit(
+    _, fitted, _ = fit(
         ROWS, TRUST, objective="paper", bits=16, relaxed_iterations=start, iterations=8, **weights
     )
     objectives = [s["objective"] for s in fitted.figures["steps"] if s["phase"] == "discrete"]
@@ -97,7 +97,7 @@ def test_the_papers_objective_never_rises(start, anchor):
 @pytest.mark.parametrize("trust_model", ["factor", "distance"])
 def test_the_reported_objective_is_the_papers(trust_model):
     free = {"alpha": 0, "beta": 0, "gamma": 0, "trust_weight": 3, "trust_model": trust_model}
-    data, fitted, settings = fit(ROWS, TRUST, objective="paper", bits=16, iterations=3, **free)
+    data, fitted, _ = fit(ROWS, TRUST, objective="paper", bits=16, iterations=3, **free)
 
     def products(space, name, a, b):
         users = signs(data, fitted.parameters, "user", "codes", a, 16)
@@ -131,7 +131,7 @@ def test_training_stops_once_it_has_converged():
 
 def test_a_link_of_negative_weight_is_no_trust():
     distrust = TRUST.set_column(2, "value", [-np.ones(len(TRUST))])
-    data, fitted, _ = fit(ROWS, distrust)
+    _, fitted, _ = fit(ROWS, distrust)
     assert ("user", "trustee_codes") not in fitted.parameters.entities
 
 

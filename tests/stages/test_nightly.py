@@ -179,7 +179,11 @@ def test_a_forgotten_user_is_nowhere_and_stays_away(second_night):
         found = {}
         for kind in (*VERSIONED, "recommendations"):
             if (rows := site.table(kind).find()) is not None:
-                users = [c for c in rows.columns if c.startswith(("user", "truste"))]
+                users = [
+                    c
+                    for c in rows.columns
+                    if c.removesuffix("_int") in ("user", "truster", "trustee")
+                ]
                 rows = rows.where("space = 'user'") if kind == "entities" else rows
                 ids = F.array(*(F.col(c).cast("string") for c in users or ["id"]))
                 found[kind] = rows.where(F.array_contains(ids, "7")).count()
