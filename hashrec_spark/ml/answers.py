@@ -9,15 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from hashrec_spark.arrays import Array, from_half
-from hashrec_spark.engine.chunks import Chunk, read_chunks
+from hashrec_spark.engine.chunks import Chunk
 from hashrec_spark.engine.packing import Span, spans
 from hashrec_spark.engine.sharded import Sharded
-from hashrec_spark.engine.spaces import Space, hash_ids
+from hashrec_spark.engine.spaces import Relation, Space, read
 from hashrec_spark.errors import ConfigError
 from hashrec_spark.families import family_of
 from hashrec_spark.locations import quote
@@ -45,7 +44,7 @@ def lists(
     with model.working() as engine:
         if asked is not None:
             space = model.data.spaces[layout.keys[query[0]]]
-            chunks = engine.scan([(asked, partial(read_chunks, QUERIES, 1))])
+            chunks = read(engine, {QUERIES: Relation(asked, (space.name,))})
             model = model.asking_only(space.name, list(chunks.map(partial(_known, space))))
         scorer = family_of(layout).scorer(model.data, model.parameters, model.settings, settings)
     ids = [model.data.spaces[name].ids for name in scorer.spaces]
@@ -66,8 +65,8 @@ def predictor(model: Learned, rerank: bool) -> Callable[..., Column]:
     score = PairScorer(model.data.layout, model.parameters, model.settings, rerank)
 
     def predict(*columns: pd.Series) -> pd.Series:
-        ids = (pa.array(column, pa.large_string()) for column in columns)
-        indexes = np.stack([_locate(space, own) for space, own in zip(spaces, ids, strict=True)])
+        ids = (pa.array(column.fillna(""), pa.large_string()) for column in columns)  # never an id
+        indexes = np.stack([space.find(own) for space, own in zip(spaces, ids, strict=True)])
         scores = np.full(indexes.shape[1], np.nan, np.float32)
         rows = np.flatnonzero((indexes >= 0).all(axis=0))
         rows = rows[score.known(list(indexes[:, rows]))]
@@ -86,23 +85,8 @@ def factors(model: Learned, column: int) -> DataFrame:
     return _entities(model, column, FACTORS, _as_floats, "features array<float>")
 
 
-def _locate(space: Space, ids: pa.Array) -> Array:
-    """The int32 index of each id, or -1."""
-    encoded = pc.dictionary_encode(ids.fill_null(""))  # which is never an id
-    ids, hashes = encoded.dictionary, hash_ids(encoded.dictionary)
-    places = sum((np.searchsorted(shard, hashes) for shard in space.hashes), np.int64(0))
-    found, sought = np.full(len(ids), -1, np.int32), np.arange(len(ids))
-    while len(sought := sought[places[sought] < len(space)]):
-        sought = sought[space.hashes.take(places[sought]) == hashes[sought]]
-        same = np.asarray(pc.equal(space.ids.take(places[sought]), ids.take(sought)))
-        found[sought[same]] = places[sought[same]]
-        sought = sought[~same]  # ids that share a hash are neighbours
-        places[sought] += 1
-    return np.asarray(found[np.asarray(encoded.indices)])
-
-
 def _known(space: Space, chunk: Chunk) -> Array:
-    found = _locate(space, chunk.ids[0])
+    found = space.find(chunk.ids[0])
     return np.asarray(found[found >= 0])
 
 

@@ -106,7 +106,7 @@ def connect(tmp_path_factory):
         *conf(settings),
         "spark-internal",
     ]
-    env = environment(SPARK_HOME=SPARK, PYSPARK_PYTHON=sys.executable)
+    env = environment(SPARK_HOME=SPARK, PYSPARK_PYTHON=sys.executable, PYTHONPATH=ROOT)
     with started(command, log, env) as server:
         wait_for(lambda: "Spark Connect server started" in log.read_text(), server, log)
         yield environment(SPARK_REMOTE=f"sc://{LOOPBACK}:{port}", PYTHONPATH=ROOT, HASHREC_TRACE=1)
