@@ -57,7 +57,10 @@ def execute(command: str, config: Config, spark: SparkSession | None = None) -> 
             run.side_inputs = scoring.side_inputs(run, Layout(names=names))
         for stage in stages:
             with timed(stage, seconds):
-                STAGES[stage](run)
+                if (command, stage) == ("update", "ingest"):
+                    ingesting.ingest(run, accept=training.model_to_update)
+                else:
+                    STAGES[stage](run)
                 if run.overtaken_by_forget:
                     run.settle()
                     forgetting.erase(run)

@@ -124,8 +124,7 @@ def _split(
     for entries in source(block):
         numbers = [n for n, span in enumerate(targets) if span.space == entries.space]
         sizes = [targets[number].size for number in numbers]
-        owner = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
-        order, starts = split(entries.keys[0], owner, len(sizes))
+        order, starts = _by_span(entries.keys[0], sizes)
         for number, (start, stop) in zip(numbers, pairwise(starts), strict=True):
             if start < stop:
                 chosen = order[start:stop]
@@ -134,6 +133,13 @@ def _split(
                 times = None if entries.times is None else entries.times.take(chosen)
                 values = entries.values.take(chosen, axis=0)
                 yield number, entries._replace(keys=[rows, *columns], values=values, times=times)
+
+
+def _by_span(rows: Array, sizes: list[int]) -> tuple[Array, Array]:
+    if sum(sizes) <= 4 * len(rows):
+        return split(rows, np.repeat(np.arange(len(sizes), dtype=np.int32), sizes), len(sizes))
+    owners = np.searchsorted(np.cumsum(sizes), rows, side="right").astype(np.int32)
+    return split(np.arange(len(rows), dtype=np.int32), owners, len(sizes))
 
 
 def _merge(

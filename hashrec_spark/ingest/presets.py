@@ -36,6 +36,11 @@ class Edition:
     needs: str | None = None
     """A file that tells it from the next edition, whose ratings file has the same name."""
 
+    @property
+    def files(self) -> set[str]:
+        sheets = self.ratings, self.links, self.tags, self.genres, *self.names.values()
+        return {sheet.file for sheet in sheets if sheet}
+
 
 def _format(separator: str, header: bool = False, encoding: str = "utf-8") -> Format:
     return Format(separator=separator, header=header, encoding=encoding, quoted=separator == ",")

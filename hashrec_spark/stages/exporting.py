@@ -8,6 +8,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from hashrec_spark.errors import ConfigError, StoreError
+from hashrec_spark.ingest.presets import editions_of
 from hashrec_spark.progress import log
 from hashrec_spark.recommend import filters, public
 from hashrec_spark.recommend.export import Destination
@@ -20,7 +21,9 @@ def destination(run: Run) -> Destination:
     config, ingests = run.config, run.registry.all(Ingest)
     if config.export.path is None:
         raise ConfigError("There is nowhere to export to. Give --export.")
-    given = [getattr(config.input, key) for key in ("interactions", "trust", "path", "genres")]
+    given = [getattr(config.input, key) for key in ("interactions", "trust", "genres")]
+    for edition in editions_of(config.input.dataset) if config.input.dataset else ():
+        given += [f"{config.input.path}/*{file}*" for file in edition.files]
     given += [getattr(config.recommend, key) for key in ("queries", "allow", "deny", "exclude")]
     batches = chain.from_iterable((*ingest.interactions, *ingest.trust) for ingest in ingests)
     read = [entry.partition(" ")[2] for batch in batches for entry in batch.inputs]

@@ -1,5 +1,7 @@
 """``hashrec ingest``."""
 
+from collections.abc import Callable
+
 from hashrec_spark.ingest.stage import load
 from hashrec_spark.models.data import INTERACTIONS
 from hashrec_spark.progress import log
@@ -7,12 +9,15 @@ from hashrec_spark.stages.run import Run
 from hashrec_spark.store.records import Ingest, new_id
 
 
-def ingest(run: Run) -> Ingest:
+def ingest(run: Run, accept: Callable[[Run, Ingest], object] | None = None) -> Ingest:
+    """If ``accept`` raises, the ingest before stays the latest."""
     previous = run.registry.latest(Ingest)
     record = load(run.warehouse, run.config.input, run.id, previous)
     if record is not previous:
         try:
             record = record.model_copy(update={"counts": run.data(record).counts})
+            if accept:
+                accept(run, record)
         except BaseException:
             take_back(run, record, previous)
             raise

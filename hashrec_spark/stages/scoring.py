@@ -16,6 +16,7 @@ from hashrec_spark.recommend.lists import Origin
 from hashrec_spark.stages import gating, publishing
 from hashrec_spark.stages.run import Run
 from hashrec_spark.store.forgotten import Forgotten
+from hashrec_spark.store.pruning import prune
 from hashrec_spark.store.records import Lists, new_id
 
 
@@ -45,11 +46,8 @@ def recommend(run: Run) -> Lists:
     trained = validated(family.settings, model.settings)
     rows = family.scorer(data, parameters, trained, settings).frame(data)
 
-    layout, lists_id, seen = (
-        public.list_layout(ingest.layout, settings.mode),
-        new_id(),
-        Observation(),
-    )
+    layout = public.list_layout(ingest.layout, settings.mode)
+    lists_id, seen = new_id(), Observation()
     typed = dict(zip(layout.keys, layout.id_types, strict=True))
     counts = [F.count_if(F.col("origin") == origin.name).alias(origin.name) for origin in Origin]
     counts += [F.count_if(public.misfits(key, kind)).alias(key) for key, kind in typed.items()]
@@ -80,4 +78,5 @@ def recommend(run: Run) -> Lists:
         publishing.publish(run, record, {model.started_from, model.id})
     else:
         run.registry.add(record)
+        run.later(prune, run.registry, run.config.keep)
     return record

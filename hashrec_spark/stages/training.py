@@ -40,10 +40,22 @@ def train(run: Run) -> Model:
     return job.finish(data, base.train(trainer, _Checkpoints(job, data)))
 
 
-def update(run: Run) -> Model:
-    ingest, current = run.latest_ingest(), run.registry.current_model
-    if current is None:
+def model_to_update(run: Run, ingest: Ingest) -> Model:
+    """The current model, if this ingest can update it."""
+    if (current := run.registry.current_model) is None:
         raise StoreError("There is no current model to update. Start with `hashrec run`.")
+    before = run.registry.get(Ingest, current.ingest).counts[INTERACTIONS]
+    if 2 * (now := ingest.counts[INTERACTIONS]) < before:
+        raise DataError(
+            f"An update needs whole histories, but the input has {now:,} interactions where the "
+            f"model had {before:,}. To add new files to the earlier ones, use --append."
+        )
+    return current
+
+
+def update(run: Run) -> Model:
+    ingest = run.latest_ingest()
+    current = model_to_update(run, ingest)
     family = family_of(current.layout)
     settings = validated(family.settings, current.settings)
     wanted = validated(family.settings, current.settings | run.config.model, "model")
@@ -51,15 +63,6 @@ def update(run: Run) -> Model:
         raise ConfigError(
             f"An update keeps the current model's settings, and model.{differing[0]} differs. "
             "Train afresh with `hashrec run`."
-        )
-    before, now = (
-        i.counts[INTERACTIONS] for i in (run.registry.get(Ingest, current.ingest), ingest)
-    )
-    if 2 * now < before:
-        raise DataError(
-            f"An update needs whole histories, but the ingest has {now:,} interactions where the "
-            f"model had {before:,}. To add new files to the earlier ones, use --append; the "
-            "earlier ones must then be ingested again first."
         )
     job = _Job(run, ingest, settings, current, "update", current)
     if finished := job.earlier(Model):

@@ -4,7 +4,15 @@ from __future__ import annotations
 
 from concurrent.futures import ThreadPoolExecutor
 
-from hashrec_spark.store.records import Checkpoint, Ingest, Lists, Model, Publication, Verdict
+from hashrec_spark.store.records import (
+    Checkpoint,
+    Ingest,
+    Lists,
+    Model,
+    Publication,
+    Verdict,
+    oldest_live_id,
+)
 from hashrec_spark.store.registry import Registry
 from hashrec_spark.store.warehouse import VERSION, literal, one_of
 
@@ -12,17 +20,19 @@ VERSIONED = ("interactions", "trust", "rejects", "names", "entities", "lists")
 
 
 def prune(registry: Registry, keep: int) -> int:
-    """Keep the last ``keep`` publications, what they rest on, and everything newer than the first of
-    them, which another run may be working on. Return how many records went.
+    """Keep the last ``keep`` publications and subsets, and what they rest on. Return how many
+    records went.
 
-    Rows that a killed run left without a record go the same way.
+    Whatever is newer than a horizon stays too, since another run may be working on it. Older rows
+    that a killed run left without a record go.
     """
     pointers = sorted(registry.all(Publication), key=lambda pointer: pointer.sequence)[-keep:]
-    if not pointers:
-        return 0
-    horizon = min(pointer.id for pointer in pointers)
+    subsets = [lists for lists in registry.all(Lists) if not lists.whole][-keep:]
+    horizon = max(oldest_live_id(), min((p.id for p in pointers), default=""))
     needed = {record.id for record in registry.records if record.id >= horizon}
-    needed |= {pointer.lists for pointer in pointers} | {registry.all(Ingest)[-1].id}
+    needed |= {pointer.lists for pointer in pointers} | {record.id for record in pointers}
+    needed |= {record.id for record in (*subsets, *registry.all(Ingest)[-1:])}
+    needed |= {model.id for model in registry.all(Model)[-1:] if not pointers}
     for lists in registry.all(Lists):
         needed |= {lists.model, lists.ingest} if lists.id in needed else set()
     models = [model for model in registry.all(Model) if model.id in needed]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import uuid
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, ClassVar
 
 from pydantic import Field
@@ -16,7 +16,17 @@ FORMAT_VERSION = 1
 
 def new_id() -> str:
     """Unique, and in order of time."""
-    return f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"[:-3] + uuid.uuid4().hex[:5]
+    return _id_at(datetime.now(UTC)) + uuid.uuid4().hex[:5]
+
+
+def oldest_live_id() -> str:
+    """No run is taken to last more than a week, so what is older than this belongs to none."""
+    return _id_at(datetime.now(UTC) - timedelta(days=7))
+
+
+def _id_at(time: datetime) -> str:
+    """Sorts before every id made from that time on."""
+    return f"{time:%Y%m%d-%H%M%S-%f}"[:-3]
 
 
 class Record(Settings):

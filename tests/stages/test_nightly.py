@@ -12,6 +12,7 @@ from hashrec_spark.config import load_config
 from hashrec_spark.errors import StoreError
 from hashrec_spark.stages import publishing, scoring, training
 from hashrec_spark.stages.run import Run
+from hashrec_spark.store import pruning
 from hashrec_spark.store.pruning import VERSIONED
 from hashrec_spark.store.records import Checkpoint, Ingest, Lists, Model, Verdict
 from hashrec_spark.store.registry import Registry
@@ -49,7 +50,7 @@ def test_update_rollback_and_prune(first_night, second_night, capsys):
 def test_an_update_from_part_of_the_history_is_refused(first_night, second_night):
     said = second_night.fails("update", "--interactions", second_night.write("day.csv", NEWCOMER))
     assert "--append" in said
-    assert second_night.registry().current == first_night.registry().current
+    assert second_night.registry().records == first_night.registry().records
 
 
 def test_a_filtered_subset_needs_no_inputs_survives_vacuum_and_is_not_published(
@@ -203,6 +204,19 @@ def test_a_forgotten_user_is_nowhere_and_stays_away(second_night):
     )
     site("models", "rollback")
     assert set(traces().values()) == {0}
+
+
+def test_a_pipeline_that_only_scores_subsets_is_pruned_too(second_night, monkeypatch):
+    registry = second_night.registry()
+    (whole,) = registry.all(Lists)
+    subsets = [whole.model_copy(update={"id": f"{whole.id}{n}", "whole": False}) for n in range(4)]
+    registry.remove([registry.current.id, whole.id])
+    registry.add(*subsets)
+    assert pruning.prune(registry, keep=2) == 0  # another run may still be exporting them
+    monkeypatch.setattr(pruning, "oldest_live_id", lambda: "9")
+    assert pruning.prune(registry, keep=2) == 2
+    assert registry.all(Lists) == subsets[2:]
+    assert second_night.table("entities").read().count() == 640
 
 
 def test_a_newer_format_is_refused_by_name(second_night):
