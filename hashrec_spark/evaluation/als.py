@@ -74,10 +74,11 @@ class Baseline:
         if users is not None:
             seen = seen.join(self._numbered(users.select(USER)), USER, "left_semi")
         seen = seen.withColumn("tier", F.ceil(F.log(float(_TIER), F.size("seen") + k)))
-        tiers = seen.groupBy("tier").agg(F.max(F.size("seen"))).collect() or [(0, 0)]
+        found = seen.groupBy("tier").agg(F.max(F.size("seen"))).collect()
+        tiers = {row[0]: row[1] for row in found} or {0: 0}
         parts = (
             self.model.recommendForUserSubset(seen.where(F.col("tier") == tier), k + longest)
-            for tier, longest in tiers
+            for tier, longest in tiers.items()
         )
         new = F.filter("recommendations", lambda entry: ~F.array_contains("seen", entry[ITEM]))
         lists = reduce(DataFrame.union, parts).join(seen, USER)

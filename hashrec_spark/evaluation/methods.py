@@ -135,9 +135,10 @@ class Comparison:
         holdout, layout = self.holdout, self.holdout.data.layout
         titles = dict(zip(layout.keys, layout.names, strict=True))
         options = holdout.k, self.recommend.exclude_seen, holdout.positive_above
+        count = partial(tensor_baselines.by_counts, holdout.training, holdout.test, layout.keys)
         for counted in filter(None, tensor_baselines.source_sets(layout.keys)):
-            start, rows = time.perf_counter(), (holdout.training, holdout.test)
-            scores = self._lists(tensor_baselines.by_counts(*rows, layout.keys, counted, *options))
+            start = time.perf_counter()
+            scores = self._lists(count(counted, *options))
             label = "counts by " + " and ".join(titles[key] for key in counted)
             yield Result(label, scores, 0, time.perf_counter() - start)
 

@@ -31,7 +31,7 @@ def svg(*panels: Callable[[Axes], None], width: float = 5.4) -> str:
     """Panels side by side, over one legend."""
     with matplotlib.rc_context(_STYLE):
         figure = Figure((width, 3.1), layout="constrained")
-        entries = {}
+        entries: dict[str, Any] = {}
         for draw, axes in zip(
             panels, figure.subplots(1, len(panels), squeeze=False)[0], strict=True
         ):

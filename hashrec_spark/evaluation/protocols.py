@@ -66,7 +66,8 @@ class Judge:
             _joined(sources), return_index=True, return_inverse=True, return_counts=True
         )
         truth, warm = numbers << 32 | targets, self._warm([key[firsts] for key in sources])
-        scores = Scores(*(nothing + Totals(int(g.sum()), int(relevant @ g)) for g in (warm, ~warm)))
+        sizes = [nothing + Totals(int(own.sum()), int(relevant @ own)) for own in (warm, ~warm)]
+        scores = Scores(sizes[0], sizes[1])
         for ranked in lister(block):
             number, tested = _find(queries, _joined(ranked.queries))
             hits = _find(truth, number[:, None] << 32 | ranked.targets)[1]

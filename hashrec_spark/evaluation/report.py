@@ -96,5 +96,5 @@ def _plots(methods: list[Method], k: int, metric: str) -> Iterator[tuple[Any, ..
     codes = figures["codes"]
     labels = [f"{name}\n{own:,} of {count:,}" for name, (own, count) in codes.items()]
     shares = [own / count for own, count in codes.values()]
-    panel = plots.bars(labels, shares, ylabel="distinct codes an entity", ylim=(0, 1))
+    panel = plots.bars(labels, shares, ylabel="distinct codes / entities", ylim=(0, 1))
     yield "Distinct codes", "Only the re-rank can tell apart entities that share a code.", panel

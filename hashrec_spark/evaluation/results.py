@@ -120,7 +120,8 @@ def by_method(outcomes: Iterable[Outcome]) -> list[Method]:
 
 def tables(methods: list[Method], k: int, tensor: bool) -> dict[str, list[list[str]]]:
     """For each group that has queries, a heading and its cells. The first row names the columns."""
-    found, who = {}, "queries" if tensor else "users"
+    found: dict[str, list[list[str]]] = {}
+    who = "queries" if tensor else "users"
     for group in GROUPS:
         if not (tested := methods[0].tested(group)):
             continue
@@ -138,9 +139,9 @@ def tables(methods: list[Method], k: int, tensor: bool) -> dict[str, list[list[s
                 size = method.outcomes[0].result.size
                 row += [*(f"{s:.1f}" for s in method.seconds), f"{size / 1e6:.2f}" if size else "-"]
         count = round(np.mean([outcome.totals(group).queries for outcome in tested]))
-        lacking = "an id of which has" if tensor else "who have"
-        why = "" if group == "warm" else f", {lacking} no like to train on"
-        found[f"{count:,} {group} {who}{why}"] = rows
+        lacking = "an id that has " * tensor + "no like to train on"
+        why = "" if group == "warm" else f", with {lacking}"
+        found[f"{group.capitalize()} {who}{why}: {count:,}"] = rows
     return found
 
 

@@ -16,14 +16,17 @@ Grid = Mapping[str, Sequence[Any]]
 
 def usual_grid(settings: ModelSettings, rerank: bool, trust: bool) -> Grid:
     """The keys that matter most come first, since the budget may end before the last."""
+    grid: dict[str, list[float]]
     if not isinstance(settings, DTMFSettings):
-        return {
+        grid = {
             "learning_rate": [0.05, 0.1, 0.2, 0.3, 0.5, 1],
             "iterations": [5, 10, 20, 40],
             "mu": [0, 0.25, 0.5, 1],
-        } | ({"dropout": [0, 0.1, 0.25, 0.4, 0.6]} if settings.objective == "ranking" else {})
+        }
+        ranking = settings.objective == "ranking"
+        return grid | ({"dropout": [0, 0.1, 0.25, 0.4, 0.6]} if ranking else {})
     if settings.objective == "paper":
-        grid: dict[str, list[float]] = {
+        grid = {
             "ridge": [settings.bits * times for times in (1, 2, 4, 7, 12, 24, 48)],
             "bias_ridge": [1, 2, 3, 5, 10],
         }

@@ -14,17 +14,17 @@ Metric = Literal["ndcg", "recall", "precision", "map", "hit_rate", "row_recall"]
 class ALSSettings(Settings):
     """The MLlib baseline. Put your own job's settings here."""
 
-    rank: int = Field(64, ge=1)
+    rank: int = Field(default=64, ge=1)
     """The length of the factors."""
-    max_iter: int = Field(10, ge=1)
+    max_iter: int = Field(default=10, ge=1)
     """Iterations."""
-    reg_param: float = Field(0.3, ge=0)
+    reg_param: float = Field(default=0.3, ge=0)
     """The ridge, which MLlib multiplies by a row's number of interactions."""
-    alpha: float = Field(2, ge=0)
+    alpha: float = Field(default=2, ge=0)
     """A like's confidence is 1 plus this times its value."""
     log_counts: bool = True
     """Give ALS the logarithm of 1 plus a count, rather than the count."""
-    blocks: int = Field(10, ge=1)
+    blocks: int = Field(default=10, ge=1)
     """User blocks, and item blocks. About one a core is fastest."""
 
 
@@ -35,11 +35,11 @@ class EvaluateSettings(Settings):
     """Rank the whole catalogue, or only each user's own test items as the DTMF paper does."""
     split: Literal["random", "per_user", "time", "last"] = "random"
     """A share of all interactions, of each user's, the latest share, or each user's last one."""
-    test_share: float = Field(0.2, gt=0, lt=1)
+    test_share: float = Field(default=0.2, gt=0, lt=1)
     """The share that is held out. The split `last` has none."""
-    seed: int = Field(0, ge=0, lt=2**31)
+    seed: int = Field(default=0, ge=0, lt=2**31)
     """Fixes the first split. Each repeat takes the next number."""
-    repeats: int = Field(1, ge=1, le=100)
+    repeats: int = Field(default=1, ge=1, le=100)
     """How many splits. From two on, each mean has a 95% confidence interval."""
     baselines: tuple[Baseline, ...] | None = None
     """Unset, they follow the data and the protocol."""
@@ -64,7 +64,8 @@ class EvaluateSettings(Settings):
         """Those that were asked for, if they suit the data; else the usual ones."""
         suited: tuple[Baseline, ...] = ("popularity", "counts", "bccf", "lcr_b", "item_mean")
         if not tensor:
-            suited = ("popularity", "als", "item_mean", "bccf", "dcf", "trustmf")[: 5 + trust]
+            suited = ("popularity", "als", "item_mean", "bccf", "dcf", "trustmf")
+            suited = suited if trust else suited[:-1]
         if self.baselines is None:
             return suited if self.protocol == "own_items" else suited[:2]
         if unsuited := [name for name in self.baselines if name not in suited]:
@@ -78,13 +79,13 @@ class EvaluateSettings(Settings):
 class TuneSettings(Settings):
     """The search for model settings. Its split and protocol are those of `[evaluate]`."""
 
-    trials: int = Field(12, ge=1, le=10_000)
+    trials: int = Field(default=12, ge=1, le=10_000)
     """The most models that are trained, the configured one included."""
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
     """Values to try for keys of `[model]`. Unset, it follows the objective."""
     metric: Metric = "ndcg"
     """What is maximised, at `recommend.k`."""
-    output: str | None = Field(None, min_length=1)
+    output: str | None = Field(default=None, min_length=1)
     """Where the tuned config goes; `<name>-tuned.toml` if unset."""
 
     @field_validator("grid")

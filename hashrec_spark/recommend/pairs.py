@@ -83,7 +83,8 @@ class PairScorer:
         if self.rerank and (names[-1], FACTORS) in self.model.entities:
             targets = from_half(self._take(names[-1], FACTORS, rows[-1]))
             if search:
-                return (1 + np.einsum("qf,qf->q", search.vectors(rows[:-1]), targets)) / 2
+                agreement: Array = np.einsum("qf,qf->q", search.vectors(rows[:-1]), targets)
+                return (1 + agreement) / 2
             users = from_half(self._take(names[0], FACTORS, rows[0]))
             products: Array = np.einsum("qf,qf->q", users, targets)
             if SCALE not in self.model.shared:

@@ -61,10 +61,10 @@ def test_evaluate_prints_stores_and_reports_the_same_figures(hashrec, tmp_path):
 
 
 def test_tune_writes_the_best_trial_as_a_config(hashrec):
-    printed = hashrec("tune", "tune.grid={ridge=[1e9, 10.0]}", "model.ridge=300")
+    printed = hashrec("tune", "tune.grid={ridge=[1e9, 10.0], factors=[4]}", "model.factors=2")
     assert "failed" in printed
     config = load_config("hashrec-tuned.toml")
-    assert config.model == {"relaxed_iterations": 3, "ridge": 10}
+    assert config.model == {"relaxed_iterations": 3, "factors": 4, "ridge": 10}
     assert config.input.interactions == "ratings.csv"
 
 
