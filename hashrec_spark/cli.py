@@ -1,4 +1,4 @@
-"""The ``hashrec`` command. Spark and numba are loaded only once the arguments are known to be good."""
+"""The ``hashrec`` command. Spark and numba load only once the arguments are known to be good."""
 
 from __future__ import annotations
 

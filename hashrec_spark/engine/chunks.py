@@ -1,4 +1,4 @@
-"""Read rows from Spark into compact chunks. This runs in Arrow's workers, which never load numba."""
+"""Read rows into compact chunks. This runs in Arrow's workers, which never load numba."""
 
 from __future__ import annotations
 

@@ -62,8 +62,8 @@ def files_of(spark: SparkSession, location: str) -> Files:
         return _Local(re.sub(r"^file:(//)?", "", location))
     if is_connect(spark) and is_uri(location):
         raise ConfigError(
-            f"Spark Connect cannot move files into place at {location}. Export to a volume, a local "
-            "path or a Delta table."
+            f"Spark Connect cannot move files into place at {location}. Export to a volume, a "
+            "local path or a Delta table."
         )
     if is_uri(location):
         return _Hadoop(spark, location)

@@ -76,7 +76,7 @@ def pack(data: Indexed, views: Mapping[str, View]) -> Blocks[Block]:
 def regroup(
     blocks: Blocks[T], source: Callable[[T], Iterable[Entries]], spaces: Sequence[Space]
 ) -> Blocks[Block]:
-    """Blocks for ``spaces``, in that order, from the entries that ``source`` finds in each block."""
+    """Blocks for ``spaces``, in that order, from the entries that ``source`` finds in each."""
     return route(blocks, source, spaces, _grouped)
 
 

@@ -31,7 +31,8 @@ _FASTER = {
 }
 _LOOPBACK = "127.0.0.1"
 _JVM_OPTIONS = (
-    "-XX:+UseParallelGC -XX:-DontCompileHugeMethods"
+    "-XX:+IgnoreUnrecognizedVMOptions -XX:+UseParallelGC -XX:+UseTransparentHugePages"
+    " -XX:-DontCompileHugeMethods -XX:InitialRAMPercentage=10 -XX:MetaspaceSize=256m"
     " -Darrow.enable_unsafe_memory_access=true -Darrow.enable_null_check_for_get=false"
 )
 # CrossValidator fits in several threads, and the last one out must restore what the first found.
@@ -65,7 +66,7 @@ def shares_local_disk(spark: SparkSession) -> bool:
     """Whether a relative path means the same folder to this process and to every executor."""
     if on_databricks() or is_connect(spark):
         return False
-    return spark.sparkContext.master.partition("[")[0] == "local"
+    return (spark.sparkContext.master or "").partition("[")[0] == "local"
 
 
 @contextmanager

@@ -64,6 +64,7 @@ class Sharded:
         """An array that holds at least ``rows``, and where in it they are."""
         if len(self.shards) == 1:
             return self._load(0), rows
+        places: Array
         if len(self) <= 16 * rows.size:
             wanted = np.zeros(len(self), np.bool_)
             wanted[rows] = True

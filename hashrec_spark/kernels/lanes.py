@@ -20,7 +20,7 @@ def width(lanes: int) -> Width:
     return (0,) * lanes
 
 
-class Lanes(types.Type):  # type: ignore[misc]
+class Lanes(types.Type):
     def __init__(self, count: int) -> None:
         self.count = count
         super().__init__(f"Lanes({count})")

@@ -46,7 +46,7 @@ def nearest(
 ) -> tuple[Array, Array]:
     """The ``n`` nearest items to each query, nearest first, and their distances.
 
-    ``queries`` is (q, words), or (q, codes, words) with small whole ``weights`` of shape (codes,) or
+    ``queries`` is (q, words), or (q, codes, words) with small whole ``weights``, (codes,) or
     (q, codes). ``excluded`` has a row of items for each query. Both results are int32 (q, n), and
     a list that runs out of items ends in -1.
     """

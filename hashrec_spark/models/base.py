@@ -17,7 +17,7 @@ CODES = "codes"
 LIKES = "likes"
 """int32: how many liked interactions each entity has. The target's is its popularity."""
 KNOWN = "known"
-"""bool, on a model that was loaded: false for an entity that it lacks, whose other rows are zero."""
+"""bool, on a loaded model: false for an entity that it lacks, whose other rows are zero."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Trainer(ABC):
 
     @abstractmethod
     def check(self) -> dict[str, Any]:
-        """Figures on the finished model. Raise ``TrainingError`` if it has collapsed or diverged."""
+        """Figures on the finished model. Raise ``TrainingError`` if it collapsed or diverged."""
 
 
 @dataclass(frozen=True)

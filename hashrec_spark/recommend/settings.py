@@ -29,7 +29,7 @@ class RecommendSettings(Settings):
     mode: Literal["items", "users", "similar_items", "similar_users"] = "items"
     """Items for each user, users for each item, or neighbours. Only `items` is published."""
     queries: str | None = None
-    """A file or table of the users, or source combinations, to score. Such lists are not published."""
+    """A file or table of the users, or source combinations, to score. These are not published."""
     exclude_seen: bool = True
     """Leave out what the latest ingest holds for that user or query."""
     allow: str | None = None
@@ -77,5 +77,6 @@ class ExportSettings(Settings):
         if is_catalog_name(path) and path.count(".") > 1 and not path.endswith((".gz", ".zip")):
             return "delta"
         raise ValueError(
-            f"cannot tell the format of {path}; end it in {', '.join(_BY_SUFFIX)}, or set export.format"
+            f"cannot tell the format of {path}; end it in {', '.join(_BY_SUFFIX)}, or set "
+            "export.format"
         )

@@ -8,7 +8,7 @@ from hashrec_spark.evaluation.holdout import check
 from hashrec_spark.families import family_of
 from hashrec_spark.progress import log
 from hashrec_spark.stages.run import Run
-from hashrec_spark.store.records import Ingest, Model, Verdict
+from hashrec_spark.store.records import Ingest, Model, Verdict, new_id
 
 
 def gate(run: Run) -> None:
@@ -26,9 +26,7 @@ def gate(run: Run) -> None:
         refusal = f"more than gate.max_drop below the current model's {before:.4f}"
     if refusal != verdict.refusal or verdict not in run.registry.records:
         run.settle()
-        run.registry.add(
-            Verdict(**verdict.model_dump(exclude={"id", "created"}) | {"refusal": refusal})
-        )
+        run.registry.add(verdict.model_copy(update={"id": new_id(), "refusal": refusal}))
     if refusal:
         raise TrainingError(
             f"Model {model.id} is not published: its NDCG@10 of {score:.4f} is {refusal}."

@@ -18,7 +18,7 @@ def publish(run: Run, lists: Lists, replaces: Collection[str | None]) -> None:
 
 
 def _show(run: Run, pointer: Publication, lists: Lists) -> None:
-    """The table takes the pointer's sequence number, so a slow run cannot undo a newer one's lists."""
+    """The write has the pointer's sequence, so a slow run cannot undo a newer one's lists."""
     rows = public.named(run.warehouse.table("lists").read_version(lists.id), lists.layout)
     table = run.warehouse.table("recommendations")
     table.replace(public.for_delta(rows), pointer.sequence)

@@ -33,8 +33,8 @@ class Run:
     def __init__(self, config: Config, spark: SparkSession) -> None:
         if config.warehouse is None and not shares_local_disk(spark):
             raise ConfigError(
-                "On a cluster, ./warehouse may be a different disk on each node. Give --warehouse a "
-                "catalog.schema, a URI, or a path that every node shares."
+                "On a cluster, ./warehouse may be a different disk on each node. Give --warehouse "
+                "a catalog.schema, a URI, or a path that every node shares."
             )
         self.config, self.spark = config, spark
         self.id = config.run_id or new_id()
@@ -86,7 +86,7 @@ class Run:
 
     @property
     def overtaken_by_forget(self) -> bool:
-        """Whether users were forgotten since this run began, as far as the registry has been read."""
+        """Whether the registry, as last read, shows users forgotten since this run began."""
         return any(record not in self._forgettings for record in self.registry.all(Forgetting))
 
     def latest_ingest(self) -> Ingest:
@@ -98,7 +98,7 @@ class Run:
         )
 
     def model_to_score(self) -> Model:
-        """This run's; else the newest, if it was trained since the last publication; else the current."""
+        """This run's; else the newest, if it awaits publication; else the current one."""
         model, pointer = self.chosen or self.registry.latest(Model, self.id), self.registry.current
         if model is None:
             raise StoreError(

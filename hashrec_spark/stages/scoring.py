@@ -34,7 +34,7 @@ def side_inputs(run: Run, layout: Layout) -> dict[str, DataFrame]:
 
 
 def recommend(run: Run) -> Lists:
-    """Score with the model that this run trained or that awaits publication, else the current one."""
+    """Make lists. If they are for everyone, publish them with their model."""
     model, ingest, settings = run.model_to_score(), run.latest_ingest(), run.config.recommend
     if run.config.gate.enabled and settings.whole:
         gating.gate(run)

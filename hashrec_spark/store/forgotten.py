@@ -36,7 +36,7 @@ class Forgotten:
         self.table.append(ids.selectExpr(f"{_digest(ids.columns[0])} AS digest").distinct())
 
     def without(self, rows: DataFrame, layout: Layout) -> DataFrame:
-        """Rows of interactions, trust, rejects or queries, less those that name a forgotten user."""
+        """Interactions, trust, rejects or queries, less the rows that name a forgotten user."""
         if (digests := self.table.find()) is None:
             return rows
         columns = [c for c in (user_key(layout), TRUSTER, TRUSTEE) if c in rows.columns]

@@ -40,8 +40,8 @@ class Registry:
         rows = [] if found is None else found.collect()
         if (newest := max((row.format_version for row in rows), default=0)) > FORMAT_VERSION:
             raise StoreError(
-                f"{self.table.location} is in format version {newest}, and this hashrec-spark reads "
-                f"up to version {FORMAT_VERSION}. Upgrade it."
+                f"{self.table.location} is in format version {newest}, and this hashrec-spark "
+                f"reads up to version {FORMAT_VERSION}. Upgrade it."
             )
         records = (_KINDS[row.kind].model_validate_json(row.details) for row in rows)
         self.records = sorted(records, key=lambda record: record.id)
@@ -101,8 +101,8 @@ class Registry:
             current = self.current
             if (current.model if current else None) not in replaces:
                 raise StoreError(
-                    f"Nothing was published: model {current and current.model} became current after "
-                    f"this run's model ({lists.model}) was started. Run again."
+                    f"Nothing was published: model {current and current.model} became current "
+                    f"after this run's model ({lists.model}) was started. Run again."
                 )
             sequence = current.sequence + 1 if current else 1
             pointer = Publication(

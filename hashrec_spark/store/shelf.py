@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-from datetime import UTC, datetime, timedelta
-
 from pyspark.sql import DataFrame
 
-from hashrec_spark.store.records import new_id
+from hashrec_spark.store.records import new_id, oldest_live_id
 from hashrec_spark.store.warehouse import VERSION, Warehouse, literal, one_of
-
-_LONGEST_RUN = timedelta(days=7)
 
 
 class DeltaShelf:
@@ -25,6 +21,6 @@ class DeltaShelf:
     def release(self) -> None:
         """Remove this run's blocks, and those that a killed run left."""
         if self.versions and self.table.find() is not None:
-            stale = literal(f"{datetime.now(UTC) - _LONGEST_RUN:%Y%m%d}")
+            stale = literal(oldest_live_id())
             self.table.delete(f"{VERSION} < {stale} OR {one_of(VERSION, self.versions)}")
         self.versions = []

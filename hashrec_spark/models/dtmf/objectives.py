@@ -81,7 +81,7 @@ class Ranking(Objective):
     def shape(self, part: str, discrete: bool) -> Array:
         extra, high, low = self._targets(discrete)
         slope = extra * self.summaries[part].count / self.summaries[part].total
-        return self.weights[part] * np.array([[0, slope], [high - low, slope * high]])
+        return np.asarray(self.weights[part] * np.array([[0, slope], [high - low, slope * high]]))
 
     def quadratic(
         self, side: Side, pairs: Pairs, moments: dict[Side, Moments], discrete: bool
@@ -117,7 +117,7 @@ class Paper(Objective):
         return bits - slope * summary.greatest, slope
 
     def shape(self, part: str, discrete: bool) -> Array:
-        return self.weights[part] * np.array([[1, 0], self.scale(part)])
+        return np.asarray(self.weights[part] * np.array([[1, 0], self.scale(part)]))
 
     def quadratic(
         self, side: Side, pairs: Pairs, moments: dict[Side, Moments], discrete: bool

@@ -25,7 +25,7 @@ _OVERSHOOT = 1.5
 
 
 class DTMFTrainer(Trainer):
-    """``packed`` may be shared by trainers that differ in neither objective nor ``positive_above``."""
+    """``packed`` may be shared by trainers with the same objective and ``positive_above``."""
 
     def __init__(
         self,
