@@ -14,6 +14,6 @@ trap 'rm -rf "$scratch"' EXIT
 "$python" -m pip wheel --quiet --wheel-dir "$scratch/wheels" --constraint "$scratch/versions.txt" \
     "$root" pandas
 # Spark hands its own pyspark to the workers through PYTHONPATH, which pex would otherwise hide.
-"$python" -m pex --pre-resolved-dists "$scratch/wheels" --inherit-path=fallback \
-    --output-file "$output" "${@:2}"
+"$python" -m pex hashrec-spark pandas --pre-resolved-dists "$scratch/wheels" \
+    --inherit-path=fallback --output-file "$output" "${@:2}"
 echo "$output"

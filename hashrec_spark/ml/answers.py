@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.pandas.functions import pandas_udf
 
 from hashrec_spark.arrays import Array, from_half
 from hashrec_spark.engine.chunks import Chunk
@@ -73,7 +74,7 @@ def predictor(model: Learned, rerank: bool) -> Callable[..., Column]:
         scores[rows] = score(list(indexes[:, rows]))
         return pd.Series(scores)
 
-    return F.pandas_udf(predict, "float")  # type: ignore[call-overload, no-any-return]
+    return pandas_udf(predict, "float")  # type: ignore[call-overload, no-any-return]
 
 
 def codes(model: Learned, column: int) -> DataFrame:

@@ -40,14 +40,14 @@ class Cluster:
             SPARK_MASTER_OPTS="-Dspark.master.rest.enabled=false",
             PEX_ROOT=folder / "unpacked",
         )
-        self._start(stack, "master", "master.Master", "elected leader", f"--port={port}")
+        self._start(stack, "master", "master.Master", "elected leader", "--port", port)
         self.workers = [
             self._start(
                 stack,
                 name,
                 "worker.Worker",
                 "Successfully registered",
-                *("--cores=1", "--memory=1g", f"--work-dir={folder / name}", self.url),
+                *("--cores", 1, "--memory", "1g", "--work-dir", folder / name, self.url),
             )
             for name in ("worker-1", "worker-2")
         ]
@@ -55,7 +55,7 @@ class Cluster:
     def _start(self, stack, name, kind, ready, *arguments):
         log = self.folder / f"{name}.log"
         command = [SPARK / "bin" / "spark-class", f"org.apache.spark.deploy.{kind}"]
-        command += [f"--host={LOOPBACK}", f"--webui-port={free_port()}", *arguments]
+        command += ["--host", LOOPBACK, "--webui-port", free_port(), *arguments]
         process = stack.enter_context(started(command, log, self.env))
         wait_for(lambda: ready in log.read_text(), process, log)
         return process
@@ -93,7 +93,7 @@ class Cluster:
         with started(command, log, self.env) as driver:
             if kill_when:
                 wait_for(lambda: kill_when(log.read_text(), history()), driver, log)
-                (executor,) = self.workers[0].children()
+                (executor,) = (c for c in self.workers[0].children() if c.name() == "java")
                 executor.kill()
             assert driver.wait(600) == 0, log.read_text()[-6000:]
         return history()
@@ -129,7 +129,7 @@ def test_lists_equal_local_modes_though_executors_are_killed(cluster, spark, inp
     training = cluster.submit("train", *given, kill_when=lambda log, _: "iteration 2/" in log)
     scoring = cluster.submit("recommend", *given, kill_when=scoring_has_begun)
     cluster.submit("export", *given)
-    assert "ExecutorLostFailure" in training or "FetchFailed" in training
+    assert "exited with code 137" in training
     assert "ExecutorLostFailure" in scoring
     assert (tmp_path / "cluster.csv").read_text() == expected
     # The kernels were compiled from the packed copy, not from the checkout.
