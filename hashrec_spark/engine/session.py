@@ -123,6 +123,9 @@ def _embedded() -> dict[str, str]:
         "spark.sql.shuffle.partitions": str(2 * cores),
         "spark.sql.session.timeZone": "UTC",
         **_FASTER,
+        # A worker keeps the memory that it frees, rather than fault it in again on every pass.
+        "spark.executorEnv.MALLOC_MMAP_MAX_": "0",
+        "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(2**29),
         # Nothing crosses a network here, and factors do not compress.
         "spark.broadcast.compress": "false",
         "spark.broadcast.checksum": "false",

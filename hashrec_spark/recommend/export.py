@@ -83,8 +83,8 @@ class Destination:
     def _check(self) -> None:
         if not self._replaceable():
             raise ConfigError(
-                f"Cannot export to {self.path}: it holds something that is not an earlier export of "
-                "this kind. Remove it, or choose another place."
+                f"Cannot export to {self.path}: it holds something that is not an earlier export "
+                "of this kind. Remove it, or choose another place."
             )
 
     def _replaceable(self) -> bool:

@@ -84,7 +84,7 @@ class PairScorer:
             targets = from_half(self._take(names[-1], FACTORS, rows[-1]))
             if search:
                 agreement: Array = np.einsum("qf,qf->q", search.vectors(rows[:-1]), targets)
-                return (1 + agreement) / 2
+                return np.asarray((1 + agreement) / 2)
             users = from_half(self._take(names[0], FACTORS, rows[0]))
             products: Array = np.einsum("qf,qf->q", users, targets)
             if SCALE not in self.model.shared:
