@@ -36,7 +36,7 @@ def wheel(source):
 
 def install(requirement, folder):
     run([*UV, "venv", "--allow-existing", f"--python={sys.executable}", "env"], folder)
-    run([*UV, "pip", "install", "--compile-bytecode", "--python=env", requirement], folder)
+    run([*UV, "pip", "install", "--python=env", requirement], folder)
     return folder / "env" / "bin"
 
 
