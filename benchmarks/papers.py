@@ -13,6 +13,7 @@ from hashrec_spark.evaluation import plots
 
 STUDIES = {
     "dtmf-epinions": papers_dtmf.epinions,
+    "dtmf-rounding": papers_dtmf.rounding,
     "dtmf-douban": papers_dtmf.douban,
     "dtmf-lambda": papers_dtmf.trust_weight,
     "dtmf-time": papers_dtmf.time_an_iteration,
@@ -29,7 +30,7 @@ def main():
     for name in args.studies:
         print(f"\n== {name}", flush=True)
         panels = STUDIES[name](args)
-        if args.plots:
+        if args.plots and panels:
             args.plots.mkdir(parents=True, exist_ok=True)
             (args.plots / f"{name}.svg").write_text(plots.svg(*panels, width=3 + 3 * len(panels)))
 

@@ -3,6 +3,7 @@
 import time
 
 import numpy as np
+import pyarrow as pa
 
 from benchmarks.quality_data import Public
 from hashrec_spark.evaluation import baselines, plots, results
@@ -12,6 +13,7 @@ from hashrec_spark.models.dtmf.settings import DTMFSettings
 
 BITS = 8
 LAMBDAS = (0.0001, 0.01, 0.1, 1, 10, 100, 1000)
+WITH_BIASES = DTMFSettings(objective="paper", bits=BITS, iterations=0)
 
 
 def options(seed=0):
@@ -39,18 +41,25 @@ def one_split(data, seed):
     yield from comparison.models(as_published(trust_model="distance"), {"DTMF-D": False})
     for name in ("dcf", "bccf", "trustmf", "item_mean"):
         yield from comparison.baseline(name, model)
-    ours = DTMFSettings(objective="paper", bits=BITS, iterations=0)
-    yield from comparison.models(ours, {"factors with biases": True})
+    yield from comparison.models(WITH_BIASES, {"factors with biases": True})
+    yield at_random(comparison)
+
+
+def at_random(comparison):
     holdout = comparison.holdout
     level = baselines.scored_by(holdout.data, np.zeros(len(holdout.likes[-1])))
-    yield Result("random order", holdout.own_items(level, False), 0, 0)
+    return Result("random order", holdout.own_items(level, False), 0, 0)
+
+
+def show(methods):
+    for heading, rows in results.tables(methods, 10, False).items():
+        print(heading, results.as_text(rows), sep="\n")
 
 
 def against_baselines(data, repeats):
     found = [results.Outcome(s, result, 1) for s in range(repeats) for result in one_split(data, s)]
     methods = results.by_method(found)
-    for heading, rows in results.tables(methods, 10, False).items():
-        print(heading, results.as_text(rows), sep="\n")
+    show(methods)
     values = {method.name: np.array(method.values("warm", "ndcg")) for method in methods}
     for a, b in (("DTMF", "DTMF, shuffled trust"), ("factors with biases", "item mean")):
         print("{} less {}: {:.5f} ± {:.5f}".format(a, b, *results.interval(values[a] - values[b])))
@@ -66,6 +75,29 @@ def epinions(args):
 
 def douban(args):
     return against_baselines(Public("douban-book", args), 2)
+
+
+def rounded_down(training, test):
+    """Where a user's odd rating went to the test side, give one back to training."""
+    users, firsts, held = np.unique(test["user"], return_index=True, return_counts=True)
+    known, kept = np.unique(training["user"], return_counts=True)
+    back = np.isin(np.arange(len(test)), firsts[held > kept[np.searchsorted(known, users)]])
+    return pa.concat_tables([training, test.filter(back)]), test.filter(~back)
+
+
+def rounding(args):
+    """The paper does not say which half is larger, and a lone test item always scores 1."""
+    data, model, found = Public("epinions", args), as_published(), []
+    for seed in range(5):
+        training, test = data.split(options(seed))
+        test = test.take(np.random.default_rng(seed).permutation(len(test)))
+        comparison = data.comparison(rounded_down(training, test), options(seed))
+        own = comparison.models(model, {"DTMF": False}) + comparison.baseline("dcf", model)
+        own += comparison.baseline("item_mean", model)
+        own += comparison.models(WITH_BIASES, {"factors with biases": True})
+        found += [results.Outcome(seed, result, 1) for result in (*own, at_random(comparison))]
+    show(results.by_method(found))
+    return []
 
 
 def trust_weight(args):
