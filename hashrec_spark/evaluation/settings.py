@@ -55,9 +55,11 @@ class EvaluateSettings(Settings):
         return names.replace(",", " ").lower().split() if isinstance(names, str) else names
 
     @model_validator(mode="after")
-    def _repeatable(self) -> Self:
+    def _possible(self) -> Self:
         if self.repeats > 1 and self.split in ("time", "last"):
             raise ValueError(f"the split `{self.split}` follows the times, so it has no repeats")
+        if (self.protocol, self.split) == ("own_items", "last"):
+            raise ValueError("the split `last` leaves `own_items` one item to order")
         return self
 
     def baselines_for(self, tensor: bool, trust: bool) -> tuple[Baseline, ...]:

@@ -117,6 +117,11 @@ def test_a_split_with_nothing_to_test_is_refused():
         Holdout(LocalEngine(), support.RATINGS, rows, rows[:0])
 
 
+def test_a_lone_test_item_cannot_be_ordered():
+    with pytest.raises(ValueError, match="one item to order"):
+        EvaluateSettings(protocol="own_items", split="last")
+
+
 def test_baselines_must_suit_the_input():
     assert EvaluateSettings().baselines_for(tensor=False, trust=True) == ("popularity", "als")
     assert EvaluateSettings().baselines_for(tensor=True, trust=False) == ("popularity", "counts")
