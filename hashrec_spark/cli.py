@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import logging
 import os
 import re
 import sys
@@ -12,7 +11,7 @@ from importlib import metadata
 
 from hashrec_spark.config import Config, load_config, parse_assignment
 from hashrec_spark.errors import ConfigError, HashrecError
-from hashrec_spark.progress import log
+from hashrec_spark.progress import to_standard_error
 
 _STAGES = {
     "run": "ingest, train, recommend and export",
@@ -44,12 +43,9 @@ _FLAGS = {
 def main(arguments: Sequence[str] | None = None) -> None:
     """Return on success and raise ``SystemExit`` on failure, as a Databricks wheel task needs."""
     options = _parser().parse_args(arguments)
-    handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
-    log.handlers, log.propagate = [handler], False
-    log.setLevel(logging.INFO)
     try:
-        _dispatch(options)
+        with to_standard_error():
+            _dispatch(options)
     except KeyboardInterrupt:
         raise SystemExit("hashrec: interrupted") from None
     except Exception as error:

@@ -12,6 +12,22 @@ log = logging.getLogger("hashrec")
 
 
 @contextmanager
+def to_standard_error() -> Iterator[None]:
+    """Show the log while a command runs, and leave a notebook's logging as it was."""
+    handler, before = logging.StreamHandler(), (log.level, log.propagate)
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(before[0])
+        log.propagate = before[1]
+
+
+@contextmanager
 def timed(stage: str, seconds: dict[str, float]) -> Iterator[None]:
     """Announce a stage, and put its duration in ``seconds``."""
     log.info("%s: started", stage)

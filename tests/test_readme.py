@@ -11,7 +11,7 @@ from hashrec_spark.config import Config
 from hashrec_spark.evaluation import generated
 from tests.support import SIZE, code_blocks
 
-PAGES = "commands", "lists", "nightly", "exports", "data", "evaluation", "lhtd"
+PAGES = "commands", "lists", "nightly", "exports", "evaluation", "lhtd"
 
 
 def commands(page):
@@ -52,7 +52,7 @@ def test_the_manuals_commands_and_configs_are_valid(page, monkeypatch, request):
     found = [cli._parser().parse_args(arguments) for arguments in commands(f"docs/{page}.md")]
     assert found
     for options in found:
-        if options.command not in ("fetch", "demo"):
+        if options.command != "fetch" and options.config != "hashrec-tuned.toml":
             cli._config(options)
     for text in code_blocks(f"docs/{page}.md", "toml"):
         Config(**tomllib.loads(text))

@@ -21,7 +21,7 @@ class Size(NamedTuple):
     groups: int
 
     def times(self, factor: float) -> Size:
-        return Size(*(round(count * factor) for count in self[:4]), self.groups)
+        return Size._make([*(round(count * factor) for count in self[:4]), self.groups])
 
 
 DOUBAN = Size(129_490, 58_541, 16_830_839, 1_692_952, 50)

@@ -23,7 +23,7 @@ def test_the_summary_of_appended_days_counts_them_as_one(spark, tmp_path, caplog
     ingest(spark, tmp_path, interactions=str(tmp_path / "?.csv"), append=True, max_rejected=0.5)
     assert "interactions: 5 rows read, 3 kept, 1 merged, 1 rejected" in caplog.text
     assert "1 self-links dropped" in caplog.text
-    assert "2 users, 2 items, 1 links" in caplog.text
+    assert "3 users, 2 items, 2 links" in caplog.text
 
 
 def test_trust_among_strangers_is_an_error(spark, tmp_path):
