@@ -32,6 +32,7 @@ _FASTER = {
 _LOOPBACK = "127.0.0.1"
 _JVM_OPTIONS = (
     "-XX:+IgnoreUnrecognizedVMOptions -XX:+UseParallelGC -XX:+UseTransparentHugePages"
+    " -XX:-UseG1GC -XX:-UseSerialGC -XX:-UseZGC"  # JAVA_TOOL_OPTIONS may have chosen one
     " -XX:-DontCompileHugeMethods -XX:InitialRAMPercentage=10 -XX:MetaspaceSize=256m"
     " -Darrow.enable_unsafe_memory_access=true -Darrow.enable_null_check_for_get=false"
 )
@@ -121,6 +122,7 @@ def _embedded() -> dict[str, str]:
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.shuffle.partitions": str(2 * cores),
+        "spark.sql.sources.parallelPartitionDiscovery.parallelism": str(2 * cores),
         "spark.sql.session.timeZone": "UTC",
         **_FASTER,
         # A worker keeps the memory that it frees, rather than fault it in again on every pass.

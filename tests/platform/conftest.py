@@ -26,7 +26,7 @@ ON_LOOPBACK = {
     "spark.sql.shuffle.partitions": "2",
 }
 # These JVMs are short-lived, so the optimising compiler would cost more than it saves.
-QUICK_JVM = "-XX:TieredStopAtLevel=1"
+QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"
 
 
 def environment(**more):
