@@ -13,7 +13,14 @@ def jit(function: Kernel) -> Kernel:
 
     Sums may be reordered, but NaN and infinity keep their meaning, so that divergence is seen.
     """
-    options = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+    options = {
+        "nogil": True,
+        "error_model": "numpy",
+        "fastmath": {"reassoc", "contract", "nsz"},
+        # A kernel that another calls is optimised twice, and may sum in two orders. Unless it is
+        # inlined, a process that compiled it calls one copy, and one that read the cache the other.
+        "forceinline": True,
+    }
     try:
         return cast(Kernel, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # no folder for the cache is writable
