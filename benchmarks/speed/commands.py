@@ -20,7 +20,6 @@ def commands(options):
     stock = common.delta(options, "stock", lambda: spark.range(0, DOUBAN.items, 2).toDF("item"))
     few = common.delta(options, "few", lambda: spark.range(0, DOUBAN.users, 20).toDF("user"))
     common.warm_up(options)
-    common.fresh_run(earlier)
     with common.scratch() as out:
         steps = {
             "run": ("run", earlier),
