@@ -4,9 +4,10 @@ OLDEST := $(VENV)-oldest
 
 test-platform: test-deployments test-oldest
 
-# A standalone cluster, a Spark Connect server, the Databricks tasks and fresh installs.
+# A standalone cluster, a Spark Connect server, the Databricks tasks, fresh installs and crashes.
 test-deployments: $(VENV)/.ready
 	$(BIN)/pytest tests/platform
+	$(BIN)/pytest -m slow
 
 test-oldest: $(OLDEST)/.ready
 	$(OLDEST)/bin/pytest $(TESTS)

@@ -22,6 +22,7 @@ def test_spark_equals_the_kernels_in_process_whatever_the_order_and_the_tasks(sp
                 assert by_id(spread, remote.parameters, *key) == by_id(data, local.parameters, *key)
 
 
+@pytest.mark.slow
 def test_a_hundred_iterations_leave_no_broadcasts_behind(spark):
     rows = spark.createDataFrame(planted()[0]).coalesce(1)
     files = Path(spark.sparkContext._temp_dir)

@@ -128,6 +128,7 @@ def test_the_gate_compares_with_the_current_model(second_night):
     assert verdict.score > verdict.popularity > 0
 
 
+@pytest.mark.slow
 def test_a_run_resumes_after_kill_9(first_night, site):
     given = "run", *site.inputs(), "--set", "train.checkpoint_seconds=0"
     command = [sys.executable, "-m", "hashrec_spark.cli", *given, "--warehouse", site.location]
@@ -149,6 +150,7 @@ def test_a_run_resumes_after_kill_9(first_night, site):
     assert site.current().equals(first_night.lists)
 
 
+@pytest.mark.slow
 def test_a_run_that_dies_before_each_commit_in_turn_ends_like_an_unbroken_one(
     first_night, site, monkeypatch
 ):
