@@ -1,6 +1,7 @@
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from hashrec_spark.settings import Settings
 
@@ -16,3 +17,11 @@ class ModelSettings(Settings):
     """With the data and the other settings, this fixes the result."""
     positive_above: float = 0
     """In `ranking`, a value at or below this is seen but never liked."""
+
+    paper_defaults: ClassVar[Mapping[str, object]] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults_of_objective(cls, given: Any) -> Any:
+        paper = isinstance(given, dict) and given.get("objective") == "paper"
+        return {**cls.paper_defaults, **given} if paper else given

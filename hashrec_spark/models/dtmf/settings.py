@@ -1,4 +1,4 @@
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field, model_validator
 
@@ -49,11 +49,7 @@ class DTMFSettings(ModelSettings):
     gamma: float = Field(0.001, ge=0)
     """`paper`: the same for trustees."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _defaults_of_objective(cls, given: Any) -> Any:
-        paper = isinstance(given, dict) and given.get("objective") == "paper"
-        return {**_PAPER_DEFAULTS, **given} if paper else given
+    paper_defaults = _PAPER_DEFAULTS
 
     @model_validator(mode="after")
     def _has_a_start(self) -> "DTMFSettings":

@@ -1,7 +1,6 @@
 from fractions import Fraction
-from typing import Any
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, field_validator
 
 from hashrec_spark.models.settings import ModelSettings
 
@@ -40,11 +39,7 @@ class LHTDSettings(ModelSettings):
     operator_mb: float = Field(1024, gt=0)
     """`paper`: the most that the operator matrices may take. A process needs a few times this."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _defaults_of_objective(cls, given: Any) -> Any:
-        paper = isinstance(given, dict) and given.get("objective") == "paper"
-        return {**_PAPER_DEFAULTS, **given} if paper else given
+    paper_defaults = _PAPER_DEFAULTS
 
     @field_validator("mu")
     @classmethod
