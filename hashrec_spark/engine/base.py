@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
     from pyspark.sql import DataFrame
 
+    from hashrec_spark.engine.sources import Source
+
 T = TypeVar("T")
 R = TypeVar("R")
 Value_co = TypeVar("Value_co", covariant=True)
@@ -72,8 +74,8 @@ class Engine(ABC):
     def share(self, value: T) -> Shared[T]: ...
 
     @abstractmethod
-    def scan(self, sources: Sequence[tuple[DataFrame, Reader[T]]]) -> Blocks[T]:
-        """What each reader makes of each partition of its frame."""
+    def scan(self, sources: Sequence[tuple[Source, Reader[T]]]) -> Blocks[T]:
+        """What each reader makes of each partition of its source."""
 
     @abstractmethod
     def spread(self, values: Sequence[T]) -> Blocks[T]:

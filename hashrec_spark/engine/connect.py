@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import groupby
 from operator import itemgetter
-from typing import Any, Generic, Protocol
+from typing import Any, Generic, Protocol, cast
 
 import pyarrow as pa
 from pyspark import cloudpickle
@@ -20,6 +20,7 @@ from pyspark.sql import functions as F
 from hashrec_spark.engine import blobs
 from hashrec_spark.engine.base import Blocks, Engine, R, Reader, Shared, T, one_thread
 from hashrec_spark.engine.settings import EngineSettings
+from hashrec_spark.engine.sources import Source
 from hashrec_spark.errors import ConfigError
 
 MODEL_MB = 80
@@ -50,8 +51,9 @@ class ConnectEngine(Engine):
     def share(self, value: T) -> _Inline[T]:
         return _Inline(pickle.dumps(value, pickle.HIGHEST_PROTOCOL))
 
-    def scan(self, sources: Sequence[tuple[DataFrame, Reader[T]]]) -> Blocks[T]:
-        return self.keep(blobs.scan(sources).select(F.lit(0).alias("number"), "blob"), 1)
+    def scan(self, sources: Sequence[tuple[Source, Reader[T]]]) -> Blocks[T]:
+        frames = cast("Sequence[tuple[DataFrame, Reader[T]]]", sources)  # it has no local disk
+        return self.keep(blobs.scan(frames).select(F.lit(0).alias("number"), "blob"), 1)
 
     def spread(self, values: Sequence[T]) -> Blocks[T]:
         rows = pa.Table.from_batches(_batches(enumerate(values)))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pyspark.sql import SparkSession
 
-from hashrec_spark.engine.session import is_connect, on_databricks
+from hashrec_spark.engine.session import is_connect, on_databricks, shares_local_disk
 from hashrec_spark.errors import ConfigError
 from hashrec_spark.locations import absolute, is_uri
 
@@ -71,6 +71,11 @@ def files_of(spark: SparkSession, location: str) -> Files:
         return _Local(location)
     default = _Hadoop(spark, location)
     return _Local(location) if default.path.startswith("file:") else default
+
+
+def on_local_disk(spark: SparkSession, path: str) -> bool:
+    """Whether Spark, its tasks and this process all find the same files at an absolute path."""
+    return shares_local_disk(spark) and isinstance(files_of(spark, path), _Local)
 
 
 class _Local(Files):

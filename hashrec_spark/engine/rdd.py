@@ -7,7 +7,7 @@ import pickle
 import sys
 import zipimport
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache, partial
+from functools import cache, partial, reduce
 from typing import Any, Generic
 
 import pyarrow as pa
@@ -17,6 +17,7 @@ from pyspark.sql import DataFrame, SparkSession
 from hashrec_spark.engine import blobs
 from hashrec_spark.engine.base import Blocks, Engine, Held, R, Reader, T, one_thread
 from hashrec_spark.engine.settings import EngineSettings
+from hashrec_spark.engine.sources import ParquetFiles, Source
 
 _BLOCKS_A_TASK = 8
 
@@ -30,9 +31,20 @@ class RddEngine(Engine):
     def share(self, value: T) -> _Broadcast[T]:
         return _Broadcast(self.context.broadcast(value), self.held)
 
-    def scan(self, sources: Sequence[tuple[DataFrame, Reader[T]]]) -> Blocks[T]:
-        rdd = blobs.scan(sources).rdd.map(lambda row: pickle.loads(row[0]))
-        return _Cached(self, rdd, rdd.getNumPartitions())
+    def scan(self, sources: Sequence[tuple[Source, Reader[T]]]) -> Blocks[T]:
+        frames = [(s, read) for s, read in sources if not isinstance(s, ParquetFiles)]
+        pieces = [
+            (p, read) for s, read in sources if isinstance(s, ParquetFiles) for p in s.pieces()
+        ]
+        parts = []
+        if frames:
+            parts.append(blobs.scan(frames).rdd.map(lambda row: pickle.loads(row[0])))
+        count = len(pieces) + sum(part.getNumPartitions() for part in parts)
+        if pieces or not frames:
+            tasks = max(1, min(len(pieces), _BLOCKS_A_TASK * self.tasks(len(pieces))))
+            own = self.context.parallelize(pieces, tasks)
+            parts.append(own.mapPartitions(partial(_run, lambda p: p[1](p[0].batches()))))
+        return _Cached(self, reduce(RDD.union, parts), count)
 
     def spread(self, values: Sequence[T]) -> Blocks[T]:
         return _Cached(self, self.context.parallelize(values, self.tasks(len(values))), len(values))

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,11 +18,9 @@ from hashrec_spark.arrays import Array
 from hashrec_spark.engine.base import Blocks, Engine
 from hashrec_spark.engine.chunks import Chunk, read_chunks
 from hashrec_spark.engine.sharded import ShardBuilder, Sharded
+from hashrec_spark.engine.sources import Rows
 from hashrec_spark.errors import DataError
 from hashrec_spark.kernels.bits import hash_texts
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
 
 _BUCKET_BITS = 16
 _ROW_COST = 24  # an entity costs about as much to update as this many of its interactions
@@ -33,7 +31,7 @@ _FEWEST_BLOCKS = 4
 class Relation:
     """Rows whose first columns are ids, never null, in the named spaces."""
 
-    frame: DataFrame
+    rows: Rows
     spaces: tuple[str, ...]
     weighs: bool = False
     """Whether its rows count when blocks are balanced."""
@@ -107,7 +105,11 @@ def hash_ids(ids: pa.Array) -> Array:
 
 def read(engine: Engine, relations: Mapping[str, Relation]) -> Blocks[Chunk]:
     return engine.scan(
-        [(r.frame, partial(read_chunks, name, len(r.spaces))) for name, r in relations.items()]
+        [
+            (source, partial(read_chunks, name, len(r.spaces)))
+            for name, r in relations.items()
+            for source in (r.rows if isinstance(r.rows, list) else [r.rows])
+        ]
     )
 
 

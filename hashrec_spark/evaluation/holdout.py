@@ -13,10 +13,9 @@ import numpy as np
 
 from hashrec_spark.arrays import Array
 from hashrec_spark.engine.base import Blocks, Engine
-from hashrec_spark.engine.chunks import read_chunks
 from hashrec_spark.engine.packing import Block, View, pack
 from hashrec_spark.engine.sharded import Sharded
-from hashrec_spark.engine.spaces import Indexed, Relation
+from hashrec_spark.engine.spaces import Indexed, Relation, read
 from hashrec_spark.errors import DataError
 from hashrec_spark.evaluation import baselines
 from hashrec_spark.evaluation.protocols import TEST, Judge, Lister, Predictor, Scores
@@ -106,9 +105,7 @@ class Holdout:
         """The test rows, with another system's ``(*keys, value)`` as the part ``GIVEN``."""
         data, keys = self.data, self.data.layout.keys
         frames = {TEST: self.test, baselines.GIVEN: rows}
-        chunks = data.engine.scan(
-            [(f, partial(read_chunks, n, len(keys))) for n, f in frames.items()]
-        )
+        chunks = read(data.engine, {name: Relation(frame, keys) for name, frame in frames.items()})
         indexed = Indexed(chunks, data.spaces, dict.fromkeys(frames, keys))
         return pack(indexed, {name: self._view._replace(relation=name) for name in frames})
 

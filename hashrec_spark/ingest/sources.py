@@ -23,6 +23,7 @@ from hashrec_spark.ingest.settings import Format
 from hashrec_spark.ingest.sniff import Dialect, sniff
 from hashrec_spark.locations import name_parts, quote
 from hashrec_spark.progress import log
+from hashrec_spark.store.local_table import table_at
 
 _TABLE_NAME = re.compile(r"(`([^`]|``)+`|[\w-]+)(\.(`([^`]|``)+`|[\w-]+)){0,2}")
 _FILE_NAME = re.compile(r"(?i).*\.(csv|tsv|txt|dat|jsonl?|ndjson|parquet|gz|bz2|zip)")
@@ -141,7 +142,7 @@ def open_source(spark: SparkSession, location: str) -> Source:
     with reading(location):
         if path and (commits := sorted((path / "_delta_log").glob("[0-9]" * 20 + ".json"))):
             version, time = int(commits[-1].stem), commits[-1].stat().st_mtime_ns
-            rows = spark.read.format("delta").load(str(path), versionAsOf=version)
+            rows = table_at(spark, str(path)).read(version)
             return TableSource(location, rows, {str(path): f"{version}-{time}"})
         named = _TABLE_NAME.fullmatch(location) and not (path and path.exists())
         if named and not _FILE_NAME.fullmatch(location):

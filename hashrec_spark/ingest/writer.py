@@ -89,7 +89,7 @@ class Writer:
         return self.forgotten.without(rows, Layout(names=self.settings.names))
 
     def _less_forgotten(self, kind: str, batch: Batch) -> Batch:
-        if self.forgotten.table.find() is None:
+        if not self.forgotten.table.exists():
             return batch
         held = self.warehouse.table(kind).read_version(batch.id).count()
         return batch.model_copy(update={"rows": held, "forgotten": batch.rows - held})

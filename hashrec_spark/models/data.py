@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 from operator import add
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,13 +13,11 @@ from hashrec_spark.arrays import Array, Csr
 from hashrec_spark.engine.base import Blocks, Engine
 from hashrec_spark.engine.packing import Block, View, pack
 from hashrec_spark.engine.sharded import Sharded
+from hashrec_spark.engine.sources import Rows
 from hashrec_spark.engine.spaces import Indexed, Relation, Space, index
 from hashrec_spark.errors import ConfigError, DataError
 from hashrec_spark.kernels.grouping import Merge
 from hashrec_spark.layout import USER, Layout
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
 
 INTERACTIONS, TRUST = "interactions", "trust"
 
@@ -74,8 +71,8 @@ class Data:
 def prepare(
     engine: Engine,
     layout: Layout,
-    interactions: DataFrame,
-    trust: DataFrame | None = None,
+    interactions: Rows,
+    trust: Rows | None = None,
     extra: Mapping[str, Relation] | None = None,
     views: Mapping[str, View] | None = None,
 ) -> Data:

@@ -20,7 +20,8 @@ from hashrec_spark.errors import ConfigError
 from hashrec_spark.locations import absolute, is_catalog_name, is_uri, name_parts, quote
 from hashrec_spark.recommend.public import for_delta
 from hashrec_spark.recommend.settings import ExportSettings
-from hashrec_spark.store.warehouse import Table
+from hashrec_spark.store.local_table import table_at
+from hashrec_spark.store.table import Table
 
 _MARK = "_HASHREC_EXPORT"
 _SPARKS_OWN = re.compile(rf"\.?(part-\d+-.*|_SUCCESS|_(started|committed)_\w+|{_MARK})(\.crc)?")
@@ -77,8 +78,9 @@ class Destination:
             files.remove(staged)
 
     def _table(self) -> Table:
-        location = quote(*name_parts(self.path)) if self.in_catalog else absolute(self.path)
-        return Table(self.spark, location, self.in_catalog)
+        if self.in_catalog:
+            return Table(self.spark, quote(*name_parts(self.path)), in_catalog=True)
+        return table_at(self.spark, absolute(self.path))
 
     def _check(self) -> None:
         if not self._replaceable():

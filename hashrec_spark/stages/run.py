@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from pyspark.sql import DataFrame, SparkSession
 
@@ -19,12 +19,15 @@ from hashrec_spark.errors import ConfigError, StoreError
 from hashrec_spark.models import stored
 from hashrec_spark.models.base import Parameters
 from hashrec_spark.models.data import Data, prepare
-from hashrec_spark.store.batches import read_batches
-from hashrec_spark.store.records import Forgetting, Ingest, Lists, Model, Verdict, new_id
+from hashrec_spark.store.batches import read_batches, sources_of
+from hashrec_spark.store.records import Batch, Forgetting, Ingest, Lists, Model, Verdict, new_id
 from hashrec_spark.store.registry import Registry
 from hashrec_spark.store.shelf import DeltaShelf
+from hashrec_spark.store.table import Table
 from hashrec_spark.store.warehouse import Warehouse
 from hashrec_spark.tracking import Tracker
+
+T = TypeVar("T")
 
 
 class Run:
@@ -113,18 +116,22 @@ class Run:
 
     def rows(self, ingest: Ingest) -> tuple[DataFrame, DataFrame | None]:
         """Its interactions and its trust links."""
+        return self._read(ingest, read_batches)
+
+    def _read(
+        self, ingest: Ingest, read: Callable[[Table, Sequence[Batch]], T]
+    ) -> tuple[T, T | None]:
+        table = self.warehouse.table
         with ThreadPoolExecutor() as pool:
-            trust = (
-                pool.submit(read_batches, self.warehouse.table("trust"), ingest.trust)
-                if ingest.trust
-                else None
-            )
-            rows = read_batches(self.warehouse.table("interactions"), ingest.interactions)
+            trust = pool.submit(read, table("trust"), ingest.trust) if ingest.trust else None
+            rows = read(table("interactions"), ingest.interactions)
             return rows, trust.result() if trust else None
 
     def data(self, ingest: Ingest) -> Data:
         if ingest.id not in self._packed:
-            self._packed[ingest.id] = prepare(self.engine, ingest.layout, *self.rows(ingest))
+            self._packed[ingest.id] = prepare(
+                self.engine, ingest.layout, *self._read(ingest, sources_of)
+            )
         return self._packed[ingest.id]
 
     def load(
@@ -141,7 +148,9 @@ class Run:
             **stored.relations(self._entities(model, ingest), model.arrays),
             **(extra or {}),
         }
-        data = prepare(self.engine, ingest.layout, *self.rows(ingest), relations, views)
+        data = prepare(
+            self.engine, ingest.layout, *self._read(ingest, sources_of), relations, views
+        )
         return data, stored.load(data, model.arrays)
 
     def start_from(self, model: Model, ingest: Ingest) -> Parameters:

@@ -10,7 +10,8 @@ from pyspark.sql import functions as F
 from hashrec_spark.layout import TRUSTEE, TRUSTER, Layout
 from hashrec_spark.locations import quote
 from hashrec_spark.store.batches import INTEGER
-from hashrec_spark.store.warehouse import Table, Warehouse, one_of
+from hashrec_spark.store.table import Table, one_of
+from hashrec_spark.store.warehouse import Warehouse
 
 
 def user_key(layout: Layout) -> str | None:

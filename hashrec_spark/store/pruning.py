@@ -14,7 +14,7 @@ from hashrec_spark.store.records import (
     oldest_live_id,
 )
 from hashrec_spark.store.registry import Registry
-from hashrec_spark.store.warehouse import VERSION, literal, one_of
+from hashrec_spark.store.table import VERSION, literal, one_of
 
 VERSIONED = ("interactions", "trust", "rejects", "names", "entities", "lists")
 
@@ -51,7 +51,7 @@ def prune(registry: Registry, keep: int) -> int:
     registry.remove(gone)
 
     def clear(kind: str) -> None:
-        if (table := registry.warehouse.table(kind)).find() is not None:
+        if (table := registry.warehouse.table(kind)).exists():
             old = f"{VERSION} < {literal(horizon)} OR {one_of(VERSION, gone)}"
             table.delete(f"({old}) AND NOT {one_of(VERSION, needed)}")
 

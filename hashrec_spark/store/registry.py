@@ -19,7 +19,8 @@ from hashrec_spark.store.records import (
     Record,
     Verdict,
 )
-from hashrec_spark.store.warehouse import Warehouse, one_of
+from hashrec_spark.store.table import one_of
+from hashrec_spark.store.warehouse import Warehouse
 
 R = TypeVar("R", bound=Record)
 _KINDS = {
@@ -36,14 +37,13 @@ class Registry:
         self.refresh()
 
     def refresh(self) -> None:
-        found = self.table.find()
-        rows = [] if found is None else found.collect()
-        if (newest := max((row.format_version for row in rows), default=0)) > FORMAT_VERSION:
+        rows = self.table.collect()
+        if (newest := max((row["format_version"] for row in rows), default=0)) > FORMAT_VERSION:
             raise StoreError(
                 f"{self.table.location} is in format version {newest}, and this hashrec-spark "
                 f"reads up to version {FORMAT_VERSION}. Upgrade it."
             )
-        records = (_KINDS[row.kind].model_validate_json(row.details) for row in rows)
+        records = (_KINDS[row["kind"]].model_validate_json(row["details"]) for row in rows)
         self.records = sorted(records, key=lambda record: record.id)
 
     def all(self, kind: type[R]) -> list[R]:
@@ -78,9 +78,7 @@ class Registry:
             "format_version": [FORMAT_VERSION] * len(records),
             "details": [record.model_dump_json() for record in records],
         }
-        self.table.append(
-            self.warehouse.spark.createDataFrame(pa.table(columns)).coalesce(1), sequence
-        )
+        self.table.append(pa.table(columns), sequence)
         self.expect(*records)
 
     def expect(self, *records: Record) -> None:

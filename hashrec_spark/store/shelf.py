@@ -5,7 +5,8 @@ from __future__ import annotations
 from pyspark.sql import DataFrame
 
 from hashrec_spark.store.records import new_id, oldest_live_id
-from hashrec_spark.store.warehouse import VERSION, Warehouse, literal, one_of
+from hashrec_spark.store.table import VERSION, literal, one_of
+from hashrec_spark.store.warehouse import Warehouse
 
 
 class DeltaShelf:
@@ -20,7 +21,7 @@ class DeltaShelf:
 
     def release(self) -> None:
         """Remove this run's blocks, and those that a killed run left."""
-        if self.versions and self.table.find() is not None:
+        if self.versions and self.table.exists():
             stale = literal(oldest_live_id())
             self.table.delete(f"{VERSION} < {stale} OR {one_of(VERSION, self.versions)}")
         self.versions = []

@@ -16,7 +16,7 @@ from hashrec_spark.store import pruning
 from hashrec_spark.store.pruning import VERSIONED
 from hashrec_spark.store.records import Checkpoint, Ingest, Lists, Model, Verdict
 from hashrec_spark.store.registry import Registry
-from hashrec_spark.store.warehouse import Table
+from hashrec_spark.store.table import Table
 from tests.stages.conftest import QUICK
 
 NEWCOMER = {"user": [900] * 4, "item": [0, 4, 8, 12], "rating": [5] * 4}

@@ -1,0 +1,187 @@
+"""A Delta table on the disk of a local Spark, through Arrow and the ``deltalake`` library.
+
+Spark writes Parquet a value at a time, and runs several jobs for each commit and each reading of
+the log. Here its tasks write whole batches, and the driver commits in milliseconds. The tables are
+the same, so either way of reaching one may follow the other.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+import time
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from deltalake import CommitProperties, DeltaTable, Schema, Transaction
+from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
+from deltalake.transaction import AddAction, create_table_with_add_actions
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.pandas.types import from_arrow_schema
+from pyspark.sql.types import StringType, StructField, StructType
+
+from hashrec_spark.engine.files import on_local_disk
+from hashrec_spark.engine.sources import ParquetFiles, Source
+from hashrec_spark.errors import StoreError
+from hashrec_spark.store.parquet import WRITTEN, write_file
+from hashrec_spark.store.table import APPLICATION, NO_STATISTICS, VERSION, Table
+
+# Spark takes other characters for a glob, or the library for an escape.
+_PLAIN = re.compile(r"/[\w /.,()+=@~-]+")
+_ATTEMPTS = 20
+
+
+def table_at(spark: SparkSession, path: str) -> Table:
+    """Spark takes all but a plain table on this disk: one with deletion vectors, say."""
+    if _PLAIN.fullmatch(path) and on_local_disk(spark, path):
+        with suppress(DeltaError):
+            if (table := LocalTable(spark, path, in_catalog=False)).is_plain():
+                return table
+    return Table(spark, path, in_catalog=False)
+
+
+class LocalTable(Table):
+    def is_plain(self) -> bool:
+        if (log := self._log()) is None:
+            return not any(Path(self.location, "_delta_log").glob("*.json"))
+        protocol = log.protocol()
+        return (
+            protocol.min_reader_version == 1
+            and protocol.min_writer_version <= 2
+            and log.metadata().partition_columns in ([], [VERSION])
+            and all(_PLAIN.fullmatch(file) and Path(file).is_file() for file in log.file_uris())
+        )
+
+    def exists(self) -> bool:
+        return self._log() is not None
+
+    def find(self) -> DataFrame | None:
+        return self.read() if self.exists() else None
+
+    def read(self, commit: int | None = None) -> DataFrame:
+        log = self._log(commit)
+        if log is None or log.metadata().partition_columns:
+            return super().read(commit)
+        return self.spark.read.schema(_schema(log)).parquet(*log.file_uris())
+
+    def collect(self) -> list[dict[str, Any]]:
+        files = log.file_uris() if (log := self._log()) else []
+        return [row for file in files for row in pq.ParquetFile(file).read().to_pylist()]
+
+    def read_versions(self, versions: Collection[str]) -> DataFrame:
+        log = DeltaTable(self.location)
+        schema = StructType([field for field in _schema(log) if field.name != VERSION])
+        return self.spark.read.schema(schema).parquet(*_files(log, versions))
+
+    def source(self, versions: Collection[str], columns: Mapping[str, str]) -> Source:
+        return ParquetFiles(_files(DeltaTable(self.location), versions), columns)
+
+    def add_version(self, version: str, rows: DataFrame) -> None:
+        self._write(rows, "append", version=version)
+
+    def append(self, rows: DataFrame | pa.Table, sequence: int | None = None) -> None:
+        self._write(rows, "append", sequence)
+
+    def replace(self, rows: DataFrame, sequence: int | None = None) -> None:
+        if "timestamp_ntz" in rows.schema.simpleString():  # a type that plain tables lack
+            super().replace(rows, sequence)
+        else:
+            self._write(rows, "overwrite", sequence)
+
+    def delete(self, condition: str) -> None:
+        _retrying(lambda: DeltaTable(self.location).delete(condition))
+
+    def _log(self, commit: int | None = None) -> DeltaTable | None:
+        try:
+            return DeltaTable(self.location, commit) if Path(self.location).is_dir() else None
+        except TableNotFoundError:
+            return None
+
+    def _write(
+        self,
+        rows: DataFrame | pa.Table,
+        mode: str,
+        sequence: int | None = None,
+        version: str | None = None,
+    ) -> None:
+        folder = f"{VERSION}={version}/" if version else ""
+        write = partial(write_file, Path(self.location, folder))
+        if isinstance(rows, pa.Table):
+            schema = from_arrow_schema(rows.schema)
+            written = [row for batch in write(rows.to_batches()) for row in batch.to_pylist()]
+        else:
+            schema, written = rows.schema, rows.mapInArrow(write, WRITTEN).collect()
+        if mode == "append":  # a column keeps no note of the input that it came from
+            schema = StructType([StructField(field.name, field.dataType) for field in schema])
+        partition = {VERSION: version} if version else {}
+        schema = StructType(schema.fields + [StructField(n, StringType()) for n in partition])
+        now = time.time_ns() // 10**6
+        files = [
+            AddAction(folder + f["name"], f["size"], partition, now, True, _statistics(f["rows"]))
+            for f in written
+        ]
+        own = Schema.from_json(schema.toNullable().json())
+        _retrying(partial(self._commit, files, own, mode, list(partition), sequence))
+
+    def _commit(
+        self,
+        files: list[AddAction],
+        schema: Schema,
+        mode: str,
+        partitions: list[str],
+        sequence: int | None,
+    ) -> None:
+        numbered = [] if sequence is None else [Transaction(APPLICATION, sequence)]
+        properties = CommitProperties(app_transactions=numbered)
+        if (log := self._log()) is None:
+            try:
+                create_table_with_add_actions(
+                    self.location,
+                    schema,
+                    files,
+                    partition_by=partitions,
+                    configuration=NO_STATISTICS if partitions else None,
+                    commit_properties=properties,
+                )
+            except DeltaError as error:
+                raise CommitFailedError(error) if self.exists() else error from None
+            return
+        if sequence is not None and (log.transaction_version(APPLICATION) or 0) >= sequence:
+            return
+        if mode == "append":
+            self._widen(log, schema)
+        log.create_write_transaction(files, mode, schema, partitions, commit_properties=properties)
+
+    def _widen(self, log: DeltaTable, schema: Schema) -> None:
+        types = {field.name: field.type for field in log.schema().fields}
+        for field in schema.fields:
+            if types.get(field.name, field.type) != field.type:
+                raise StoreError(f"{self.location} has a column {field.name} of another type.")
+        if new := [field for field in schema.fields if field.name not in types]:
+            log.alter.add_columns(new)
+
+
+def _schema(log: DeltaTable) -> StructType:
+    return StructType.fromJson(json.loads(log.schema().to_json()))
+
+
+def _files(log: DeltaTable, versions: Collection[str]) -> list[str]:
+    return sorted(log.file_uris(file_pruning_predicate=[(VERSION, "in", list(versions))]))
+
+
+def _statistics(rows: int) -> str:
+    return json.dumps({"numRecords": rows})
+
+
+def _retrying(commit: Callable[[], object]) -> None:
+    """A commit that lost to another run's changed nothing, so it is safe to make again."""
+    for _ in range(_ATTEMPTS):
+        with suppress(CommitFailedError):
+            commit()
+            return
+    commit()
