@@ -113,7 +113,7 @@ def _viewed(
     }
     for name, view in own.items():
         keys = [indexes[column] for column in view.columns]
-        values = chunk.payload.get(VALUE, np.ones(len(keys[0]), np.float32))
+        values = chunk.payload[VALUE] if VALUE in chunk.payload else np.ones_like(keys[0], "f4")
         times = chunk.payload.get(TIME) if view.merge == Merge.LATEST else None
         yield Entries(name, names[view.columns[0]], keys, values, times, view.merge)
 
@@ -137,9 +137,10 @@ def _split(
 
 def _by_span(rows: Array, sizes: list[int]) -> tuple[Array, Array]:
     if sum(sizes) <= 4 * len(rows):
-        return split(rows, np.repeat(np.arange(len(sizes), dtype=np.int32), sizes), len(sizes))
-    owners = np.searchsorted(np.cumsum(sizes), rows, side="right").astype(np.int32)
-    return split(np.arange(len(rows), dtype=np.int32), owners, len(sizes))
+        owners = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes).take(rows)
+    else:
+        owners = np.searchsorted(np.cumsum(sizes), rows, side="right").astype(np.int32)
+    return split(owners, len(sizes))
 
 
 def _merge(
@@ -148,6 +149,7 @@ def _merge(
     parts = []
     for name in sorted({piece.part for piece in pieces}):
         own = [piece for piece in pieces if piece.part == name]
+        own.sort(key=lambda piece: piece.keys[-1][0])  # which leaves transposed columns sorted
         keys = [np.concatenate(k, dtype=np.int32) for k in zip(*(p.keys for p in own), strict=True)]
         times = None
         if any(piece.times is not None for piece in own):

@@ -89,4 +89,8 @@ def _parse(part: Part, request: Request, id_types: Sequence[str]) -> DataFrame:
         ends = [F.col(key).cast("string") if texts else F.col(key) for key in request.keys]
         faults.append((ends[0] == ends[1], Fault.SELF_LINK))
     fault = F.coalesce("fault", *(F.when(found, int(fault)) for found, fault in faults))
+    if part.sample is not None:
+        # Always true, but Spark moves no filter past it. Spark 4.0 would otherwise copy the whole
+        # parser into a filter on the fault, once for each mention of a cell.
+        fault = F.when(F.spark_partition_id() >= 0, fault)
     return part.rows.withColumns(columns).select("file", "text", *columns, fault.alias("fault"))

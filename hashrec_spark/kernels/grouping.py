@@ -7,7 +7,7 @@ import numpy as np
 from hashrec_spark.arrays import Array, Csr
 from hashrec_spark.kernels.jit import jit
 
-_DIGIT = 16
+_DIGIT = 17
 
 
 class Merge(IntEnum):
@@ -18,13 +18,9 @@ class Merge(IntEnum):
 
 def group(rows: int, keys: list[Array], values: Array, times: Array | None, merge: Merge) -> Csr:
     """``keys`` are int32 index columns, of which the first is the row, below ``rows``."""
-    order = np.arange(len(values), dtype=np.int32)
-    for key in reversed(keys):
-        for shift in range(0, int(key.max(initial=0)).bit_length(), _DIGIT):
-            order = _sort_by_digit(order, key, shift)
+    order, indptr = _sorted(rows, keys)
     *others, values = (array.take(order) for array in (*keys[1:], values))
     columns = others[0] if len(others) == 1 else np.stack(others, axis=1)
-    indptr = np.concatenate(([0], np.cumsum(np.bincount(keys[0], minlength=rows))))
 
     repeat = np.zeros(len(values) + 1, np.bool_)
     repeat[1:-1] = np.logical_and.reduce([key[1:] == key[:-1] for key in others])
@@ -37,25 +33,37 @@ def group(rows: int, keys: list[Array], values: Array, times: Array | None, merg
     return Csr(indptr, columns, values).where(~repeat[:-1])
 
 
+def split(owners: Array, parts: int) -> tuple[Array, Array]:
+    """Order entries by their int32 owner, below ``parts``. Also return where each part starts."""
+    return _counted(np.arange(len(owners), dtype=np.int32), owners, parts)
+
+
+def _sorted(rows: int, keys: list[Array]) -> tuple[Array, Array]:
+    """The order of the entries, and where each row starts. A pass counts one digit of one key."""
+    order, last = np.arange(len(keys[0]), dtype=np.int32), keys[-1]
+    in_order = bool((last[1:] >= last[:-1]).all())  # as after a transposition
+    for key in reversed(keys[1 : len(keys) - in_order]):
+        bits = int(key.max(initial=0)).bit_length()
+        width = -(-bits // max(1, -(-bits // _DIGIT)))
+        for shift in range(0, bits, max(width, 1)):
+            order = _counted(order, (key >> shift) & (2**width - 1), 2**width)[0]
+    return _counted(order, keys[0], rows)
+
+
 @jit
-def split(rows: Array, owner: Array, parts: int) -> tuple[Array, Array]:
-    """Order entries by ``owner[rows]``, below ``parts``. Also return where each part starts."""
-    starts = np.zeros(parts + 2, np.int64)
-    for row in rows:
-        starts[owner[row] + 2] += 1
-    for part in range(parts):
-        starts[part + 2] += starts[part + 1]
-    order = np.empty(len(rows), np.int32)
-    for entry in range(len(rows)):
-        part = owner[rows[entry]] + 1
-        order[starts[part]] = entry
-        starts[part] += 1
-    return order, starts[:-1]
-
-
-def _sort_by_digit(order: Array, key: Array, shift: int) -> Array:
-    digits = (key >> shift) & (2**_DIGIT - 1)
-    return order.take(split(order, digits, 2**_DIGIT)[0])
+def _counted(order: Array, digits: Array, count: int) -> tuple[Array, Array]:
+    """``order``, sorted stably by the entries' digits, and where each digit starts."""
+    starts = np.zeros(count + 2, np.int64)
+    for digit in digits:
+        starts[np.uint64(digit) + np.uint64(2)] += 1
+    for digit in range(count):
+        starts[digit + 2] += starts[digit + 1]
+    moved = np.empty(len(order), np.int32)
+    for entry in order:
+        place = np.uint64(digits[np.uint64(entry)]) + np.uint64(1)
+        moved[np.uint64(starts[place])] = entry
+        starts[place] += 1
+    return moved, starts[:-1]
 
 
 @jit

@@ -48,10 +48,7 @@ def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
 
-@intrinsic
-def load(_: Any, array: Any, offset: Any, size: Any) -> Any:
-    """Read from an array of float32, or of bfloat16 held as uint16."""
-
+def _loading(array: Any, size: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         stored = ir.VectorType(context.get_data_type(array.dtype), size.count)
         value = builder.load(address(context, builder, array, args[0], args[1], stored), align=2)
@@ -60,6 +57,36 @@ def load(_: Any, array: Any, offset: Any, size: Any) -> Any:
         wide = builder.zext(value, ir.VectorType(I32, size.count))
         wide = builder.shl(wide, splat(builder, I32(16), size.count))
         return builder.bitcast(wide, ir.VectorType(F32, size.count))
+
+    return Lanes(size.count)(array, types.intp, size), emit
+
+
+@intrinsic
+def load(_: Any, array: Any, offset: Any, size: Any) -> Any:
+    """Read from an array of float32, or of bfloat16 held as uint16."""
+    return _loading(array, size)
+
+
+def paired_order(count: int) -> list[int]:
+    """Which value ``load_paired`` puts in each lane."""
+    return list(range(count)) if count % 2 else [*range(0, count, 2), *range(1, count, 2)]
+
+
+@intrinsic
+def load_paired(_: Any, array: Any, offset: Any, size: Any) -> Any:
+    """Read bfloat16 two to a word, which takes half the work, into the ``paired_order``."""
+    if size.count % 2:
+        return _loading(array, size)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        half = size.count // 2
+        stored = ir.VectorType(I32, half)
+        words = builder.load(address(context, builder, array, args[0], args[1], stored), align=2)
+        even = builder.shl(words, splat(builder, I32(16), half))
+        odd = builder.and_(words, splat(builder, I32(-(2**16)), half))
+        lanes = ir.Constant(ir.VectorType(I32, size.count), list(range(size.count)))
+        both = builder.shuffle_vector(even, odd, lanes)
+        return builder.bitcast(both, ir.VectorType(F32, size.count))
 
     return Lanes(size.count)(array, types.intp, size), emit
 

@@ -4,10 +4,10 @@ import numpy as np
 
 from hashrec_spark.arrays import Array
 from hashrec_spark.kernels.jit import jit
-from hashrec_spark.kernels.lanes import Width, load, prefetch, store, total, width
+from hashrec_spark.kernels.lanes import Width, load, load_paired, paired_order, prefetch, store, total, width
 from hashrec_spark.kernels.terms import Term, two
 
-_AHEAD = 12
+_AHEAD, _RUN = 24, 64
 
 
 def solve(
@@ -25,9 +25,12 @@ def solve(
     ``ridges`` (n,) adds to each row's diagonal. A row moves ``overshoot`` times as far as the steps
     say: below 2 its loss still falls, and alternating with the other side converges sooner.
     """
-    gram, linear, ridges = (np.ascontiguousarray(a, np.float32) for a in (gram, linear, ridges))
-    size = width(factors.shape[1])
-    return _solve(two(terms), gram, linear, ridges, factors, steps, float(overshoot), size)
+    order, size = paired_order(factors.shape[1]), width(factors.shape[1])
+    given = gram[order].take(order, 1), linear.take(order, 1), ridges, factors.take(order, 1)
+    gram, linear, ridges, rows = (np.ascontiguousarray(a, np.float32) for a in given)
+    loss = _solve(two(terms), gram, linear, ridges, rows, steps, float(overshoot), size)
+    factors[:] = rows.take(np.argsort(order), 1)
+    return loss
 
 
 @jit
@@ -43,7 +46,7 @@ def _solve(
 ) -> float:
     f = len(size)
     loss = 0.0
-    vector = np.empty(f, np.float32)
+    vector, scales = np.empty(f, np.float32), np.empty(_RUN, np.float32)
     for row in range(len(factors)):
         x = load(factors, row * f, size)
         pushed = load(linear, min(row, len(linear) - 1) * f, size)
@@ -55,27 +58,35 @@ def _solve(
             for k in range(f):
                 product = product + load(gram, k * f, size) * vector[k]
             first = np.float32(step == 0)
-            pulled = np.float32(0)
+            pulled, curvature = np.float32(0), total(direction * product)
             for indptr, columns, values, other, shape in terms:
                 base, slope = shape[0, 0], shape[0, 1]
                 pull_base, pull_slope = first * shape[1, 0], first * shape[1, 1]
                 last = len(columns) - 1
-                for entry in range(indptr[row], indptr[row + 1]):
-                    at = np.uint64(entry)
-                    ahead = np.int64(columns[np.uint64(min(entry + _AHEAD, last))]) * f
-                    for line in range(0, f, 32):
-                        prefetch(other, ahead + line)
-                    y = load(other, np.int64(columns[at]) * f, size)
-                    s = total(y * direction)
-                    pull = pull_base + pull_slope * values[at]
-                    pulled += pull * s
-                    product = product + y * ((base + slope * values[at]) * s - pull)
+                # In three short loops, no instruction waits long, and the registers suffice.
+                for start in range(indptr[row], indptr[row + 1], _RUN):
+                    run = min(_RUN, indptr[row + 1] - start)
+                    for i in range(run):
+                        ahead = np.int64(columns[np.uint64(min(start + i + _AHEAD, last))]) * f
+                        for line in range(0, f, 32):
+                            prefetch(other, ahead + line)
+                        y = load_paired(other, np.int64(columns[np.uint64(start + i)]) * f, size)
+                        scales[i] = total(y * direction)
+                    for i in range(run):
+                        value, s = values[np.uint64(start + i)], scales[i]
+                        pull = pull_base + pull_slope * value
+                        scales[i] = (base + slope * value) * s - pull
+                        pulled += pull * s
+                        curvature += scales[i] * s
+                    if step < steps:  # the last step needs only its curvature
+                        for i in range(run):
+                            at = np.int64(columns[np.uint64(start + i)]) * f
+                            product = product + load_paired(other, at, size) * scales[i]
             if step == 0:
                 residual = pushed - product
                 loss -= total(x * (residual + pushed)) + pulled
                 direction, norm = residual, total(residual * residual)
             else:
-                curvature = total(direction * product)
                 if curvature <= 0:
                     break
                 length = norm / curvature

@@ -5,6 +5,8 @@ the table is made for the query, so the XOR and the weights are already in it, a
 one add handle four bits of 32 items.
 """
 
+from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any
 
 from llvmlite import ir
@@ -14,6 +16,10 @@ from numba.extending import intrinsic
 from hashrec_spark.kernels.lanes import I32, address, call, splat
 
 TILE = 256
+STRIDE = 8
+"""After each run of this many nibbles, a tile is given up if all its items are too far already."""
+_GROUP = 4  # look-ups that are added plainly, which is faster than stopping at 255
+LARGEST_ENTRY = 255 // _GROUP
 _I8, _I64 = ir.IntType(8), ir.IntType(64)
 
 
@@ -38,6 +44,8 @@ def sum_tile(
 
     ``planes`` is uint8 (tiles, nibbles, TILE) and ``tables`` uint8 (queries, nibbles, 16). Sums
     stop at 255. ``out`` is uint8: the TILE sums, then a bit for each that is small enough.
+
+    The last nibbles come first: they may hold an item's length, which rules out whole tiles.
     """
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
@@ -45,40 +53,49 @@ def sum_tile(
         vector = ir.VectorType(_I8, size)
         lanes = range(0, TILE, size)
         sums = [cgutils.alloca_once_value(builder, ir.Constant(vector, None)) for _ in lanes]
-        with cgutils.for_range(builder, args[4]) as loop:
-
-            def row(number: Any, length: int) -> Any:
-                return builder.mul(
-                    builder.add(builder.mul(number, args[4]), loop.index), _I64(length)
-                )
-
-            at = address(
-                context, builder, tables, args[2], row(args[3], 16), ir.VectorType(_I8, 16)
-            )
-            table = builder.load(at, align=1)
-            plane = address(context, builder, planes, args[0], row(args[1], TILE), vector)
-            for number, cell in enumerate(sums):
-                indexes = builder.load(builder.gep(plane, [I32(number)]), align=1)
-                found = _shuffle(builder, table, indexes)
-                added = call(builder, f"llvm.uadd.sat.v{size}i8", vector, builder.load(cell), found)
-                builder.store(added, cell)
-
-        values = [builder.load(cell) for cell in sums]
         bound, flags = splat(builder, args[5], size), ir.IntType(size)
-        least = values[0]
-        for value in values[1:]:
-            least = call(builder, f"llvm.umin.v{size}i8", vector, least, value)
+        left = cgutils.alloca_once_value(builder, args[4])
 
         def within(value: Any) -> Any:
             return builder.bitcast(builder.icmp_unsigned("<=", value, bound), flags)
 
-        any_within = builder.icmp_unsigned("!=", within(least), flags(0))
-        with builder.if_then(any_within):
+        def look_up(nibble: Any) -> Callable[[int], Any]:
+            def row(number: Any, length: int) -> Any:
+                return builder.mul(builder.add(builder.mul(number, args[4]), nibble), _I64(length))
+
+            entries = ir.VectorType(_I8, 16)
+            at = address(context, builder, tables, args[2], row(args[3], 16), entries)
+            table = builder.load(at, align=1)
+            plane = address(context, builder, planes, args[0], row(args[1], TILE), vector)
+            return lambda number: _shuffle(
+                builder, table, builder.load(builder.gep(plane, [I32(number)]), align=1)
+            )
+
+        def add(first: Any) -> None:
+            group = [look_up(builder.add(first, _I64(offset))) for offset in range(_GROUP)]
+            for number, cell in enumerate(sums):
+                costs = reduce(builder.add, (costs_of(number) for costs_of in group))
+                added = call(builder, f"llvm.uadd.sat.v{size}i8", vector, builder.load(cell), costs)
+                builder.store(added, cell)
+
+        stride, end = builder.append_basic_block(), builder.append_basic_block()
+        builder.branch(stride)
+        builder.position_at_end(stride)
+        start = builder.sub(builder.load(left), _I64(STRIDE))
+        builder.store(start, left)
+        for offset in range(0, STRIDE, _GROUP):
+            add(builder.add(start, _I64(offset)))
+        values = [builder.load(cell) for cell in sums]
+        least = reduce(partial(call, builder, f"llvm.umin.v{size}i8", vector), values)
+        hopeful = builder.icmp_unsigned("!=", within(least), flags(0))
+        builder.cbranch(builder.and_(hopeful, builder.icmp_signed(">", start, _I64(0))), stride, end)
+        builder.position_at_end(end)
+        with builder.if_then(hopeful):
             for lane, value in zip(lanes, values, strict=True):
                 for offset, stored in ((lane, value), (TILE + lane // 8, within(value))):
                     target = address(context, builder, out, args[6], _I64(offset), stored.type)
                     builder.store(stored, target, align=1)
-        return any_within
+        return hopeful
 
     index = types.int64
     return types.boolean(planes, index, tables, index, index, types.uint8, out), emit

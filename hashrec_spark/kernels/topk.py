@@ -7,7 +7,7 @@ import numpy as np
 from hashrec_spark.arrays import Array, Csr
 from hashrec_spark.kernels.bits import popcount
 from hashrec_spark.kernels.jit import jit
-from hashrec_spark.kernels.lookup import TILE, lowest_bit, sum_tile
+from hashrec_spark.kernels.lookup import LARGEST_ENTRY, STRIDE, TILE, lowest_bit, sum_tile
 
 _BATCH = 64  # queries that share a pass over the items, and one word of exclusion flags
 
@@ -29,7 +29,7 @@ def catalogue(codes: Array, bits: int, order: Array) -> Catalogue:
     positions = np.full(len(codes), len(order), np.int32)
     positions[order] = np.arange(len(order))
     ordered = codes[order]
-    shape = (-(-len(order) // TILE), -(-bits // 4), TILE)
+    shape = (-(-len(order) // TILE), -(-bits // (4 * STRIDE)) * STRIDE, TILE)
     # Unaligned, every other vector would straddle two cache lines.
     room = np.zeros(np.prod(shape) + 64, np.uint8)
     planes = room[-room.ctypes.data % 64 :][: len(room) - 64].reshape(shape)
@@ -88,7 +88,7 @@ def _fill_tables(codes: Array, weights: Array, scale: int, tables: Array) -> int
         offset += least
         for value in range(16):
             cost = costs[value] - least
-            tables[nibble, value] = min(cost if scale == 1 else cost // scale, 255)
+            tables[nibble, value] = cost if scale == 1 else cost // scale
     return offset
 
 
@@ -115,7 +115,7 @@ def _scan(
             weight += weights[query, code]
         farthest = max(farthest, weight * nibbles * 4)
     # Near items are within half of the range, and a sum that stops at 255 is still a lower bound.
-    scale = max(1, (farthest + 511) // 512)
+    scale = max(1, -(-farthest // min(512, nibbles * LARGEST_ENTRY)))
 
     barred = np.zeros(size + TILE, np.uint64)
     barred[size:] = ~np.uint64(0)
