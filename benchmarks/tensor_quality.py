@@ -66,7 +66,7 @@ def models(known, test, layout):
         for rerank, label in ((True, name), (False, f"{name}, Hamming alone")):
             for exclude in (False, True):
                 options = RecommendSettings(k=K, rerank=rerank, exclude_seen=exclude)
-                lists = tensor.scorer(data, model, settings, options).frame(data)
+                lists = tensor.scorer(data, model, settings, options).rows(data).frame()
                 yield label, exclude, recall(lists, test, keys)
 
 

@@ -62,7 +62,7 @@ def reload(data, parameters, rows, trust=None, mode="items", **sides):
     """Store a model, and line it up with these rows and side inputs."""
     saved, description = stored.to_rows(data, parameters), stored.describe(parameters)
     relations, views = filters.side_relations(data.layout, mode, sides)
-    relations |= stored.relations(_Frame(saved), description)
+    relations |= stored.relations(selecting(saved), description)
     again = prepare(LocalEngine(), data.layout, rows, trust, relations, views)
     return again, stored.load(again, description)
 
@@ -71,25 +71,15 @@ def start_from(data, parameters, rows, trust=None):
     """Store a model, and load what it has for these rows."""
     saved, description = stored.to_rows(data, parameters), stored.describe(parameters)
     again = prepare(LocalEngine(), data.layout, rows, trust)
-    return again, stored.load(again, description, _Frame(saved))
+    return again, stored.load(again, description, selecting(saved))
 
 
 def lists(data, parameters, trained, **settings):
     scorer = matrix.scorer(data, parameters, trained, RecommendSettings(**settings))
-    return scorer.frame(data).to_pandas().sort_values(["user", "rank"], ignore_index=True)
+    return scorer.rows(data).frame().to_pandas().sort_values(["user", "rank"], ignore_index=True)
 
 
-class _Frame:
-    """The little of a DataFrame that loading a model uses."""
-
-    def __init__(self, rows):
-        self.rows = rows
-
-    def __getitem__(self, name):
-        return pa.compute.field(name)
-
-    def where(self, condition):
-        return _Frame(self.rows.filter(condition))
-
-    def select(self, *names):
-        return self.rows.select(names)
+def selecting(saved):
+    """Read a stored model's rows from an Arrow table."""
+    rows = saved.frame()
+    return lambda columns, space: rows.filter(pa.compute.field("space") == space).select([*columns])

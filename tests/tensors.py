@@ -13,6 +13,7 @@ from hashrec_spark.models.lhtd.update import fold_in
 from hashrec_spark.recommend import filters, tensor
 from hashrec_spark.recommend.settings import RecommendSettings
 from tests.local_engine import LocalEngine
+from tests.support import selecting
 
 GROUPS, TARGETS = 6, 60
 
@@ -39,17 +40,14 @@ def packed(rows, values=None, meaning="count", sides=None, model=None, **engine)
     frames = {name: table(own) for name, own in (sides or {}).items()}
     extra, views = filters.side_relations(layout, "items", frames)
     if model:
-        frame, description = model
-        for space, own in description["entities"].items():
-            chosen = frame.filter(pa.compute.field("space") == space).select(["id", *own])
-            extra[stored.model_relation(space)] = stored.Relation(chosen, (space,))
+        extra |= stored.relations(*model)
     return prepare(
         LocalEngine(**engine), layout, table(rows, **{VALUE: values}), None, extra, views
     )
 
 
 def saved(data, parameters):
-    return stored.to_rows(data, parameters), stored.describe(parameters)
+    return selecting(stored.to_rows(data, parameters)), stored.describe(parameters)
 
 
 class Fit:
@@ -79,7 +77,9 @@ class Fit:
         data = packed(*given, sides=sides, model=self.model, **self.engine)
         model, settings = stored.load(data, self.model[1]), RecommendSettings(**options)
         found = {}
-        for row in tensor.scorer(data, model, self.settings, settings).frame(data).to_pylist():
+        for row in (
+            tensor.scorer(data, model, self.settings, settings).rows(data).frame().to_pylist()
+        ):
             *query, target = (int(row[key]) for key in data.layout.keys)
             found.setdefault(tuple(query), []).append((target, row["score"], row["origin"]))
         return found

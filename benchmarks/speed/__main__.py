@@ -21,6 +21,7 @@ PARTS = {
     "shapes": "shapes",
     "cores": "shapes",
     "scale": "scale",
+    "update": "update",
     "commands": "commands",
 }
 FIGURES = Path(__file__).with_name("figures.json")

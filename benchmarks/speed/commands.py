@@ -1,42 +1,142 @@
-"""The other commands and options, one after another on one warehouse of Douban's size."""
+"""Every other command, input format and call of the Python API, on a small and a large input.
 
-from pyspark.sql import functions as F
+Neither is shaped like the data that the defaults were chosen on: ids are text, there are times,
+and items outnumber users. With SPARK_REMOTE set, the part ``connect`` uses that server.
+"""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from pyarrow import csv
 
 from benchmarks.speed import common
+from hashrec_spark import DTMF, DTMFModel, pipeline
+from hashrec_spark.config import load_config
 from hashrec_spark.engine.session import get_session
-from hashrec_spark.evaluation.generated import DOUBAN
+from hashrec_spark.evaluation import generated
+
+SIZES = {
+    "small": generated.Size(1000, 2000, 20_000, 5000, 8),
+    "large": generated.Size(50_000, 120_000, 3_000_000, 300_000, 20),
+}
+TENSOR = {"name": "tags", "input.sources": "user,item", "input.target": "tag"}
 
 
 def commands(options):
-    inputs, spark = common.planted(options, "douban"), get_session()
-    ratings = common.read(inputs["input.interactions"])
-    late = (F.col("user") % 100 == 0) & (F.xxhash64("user", "item") % 3 == 0)
-    earlier = inputs | {
-        "input.interactions": common.delta(options, "earlier", lambda: ratings.where(~late))
-    }
-    today = inputs | {
-        "input.interactions": common.delta(options, "today", lambda: ratings.where(late))
-    }
-    stock = common.delta(options, "stock", lambda: spark.range(0, DOUBAN.items, 2).toDF("item"))
-    few = common.delta(options, "few", lambda: spark.range(0, DOUBAN.users, 20).toDF("user"))
     common.warm_up(options)
-    with common.scratch() as out:
-        steps = {
-            "run": ("run", earlier),
-            **{
-                f"export {name}": ("export", {"export.path": f"{out}/lists.{name}"})
-                for name in ("csv", "jsonl", "parquet", "delta")
-            },
-            "update, 1% of users": ("update", today | {"input.append": True}),
-            "recommend": ("recommend", {}),
-            "recommend, half in stock": ("recommend", {"recommend.allow": stock}),
-            "recommend, k = 1,000 for 5% of users": (
-                "recommend",
-                {"recommend.k": 1000, "recommend.queries": few},
-            ),
-            "recommend, similar items": ("recommend", {"recommend.mode": "similar_items"}),
-        }
-        return {
-            name: common.command(verb, f"{out}/warehouse", given)
-            for name, (verb, given) in steps.items()
-        }
+    with common.scratch() as folder:
+        _time(_steps(folder, SIZES["small"]))
+    return {name: _of_size(size) for name, size in SIZES.items()}
+
+
+def connect(_):
+    wanted = ("ingest parquet", "train", "recommend", "export parquet", "update", "API fit")
+    _of_size(SIZES["small"], wanted)
+    return {name: _of_size(size, wanted) for name, size in SIZES.items()}
+
+
+def _of_size(size, wanted=None):
+    with common.scratch() as folder:
+        return _time({n: s for n, s in _steps(folder, size).items() if n in (wanted or [n])})
+
+
+def _time(steps):
+    return {name: common.seconds(step, name=name) for name, step in steps.items()}
+
+
+def _as_text(rows):
+    def text(name):
+        noun = {"item": "sku", "tag": "tag"}.get(name, "member")
+        return pc.binary_join_element_wise(noun, rows[name].cast("string"), "-")
+
+    return pa.table({n: rows[n] if n == "rating" else text(n) for n in rows.column_names})
+
+
+def _write_inputs(folder, size):
+    numbered = generated.ratings(size, seed=5)
+    times = 1_700_000_000 + np.arange(len(numbered))
+    rows = _as_text(numbered).append_column("timestamp", [times])
+    late = numbered["user"].to_numpy() % 100 == 0
+    pq.write_table(rows.filter(late), f"{folder}/today.parquet")
+    rows = rows.filter(~late)
+    pq.write_table(rows, f"{folder}/in.parquet", row_group_size=2**18)
+    csv.write_csv(rows, f"{folder}/in.csv", csv.WriteOptions(quoting_style="none"))
+    csv.write_csv(rows, f"{folder}/quoted.csv")
+    rows.to_pandas().to_json(f"{folder}/in.jsonl", orient="records", lines=True)
+    get_session().read.parquet(f"{folder}/in.parquet").write.format("delta").save(f"{folder}/delta")
+    pq.write_table(_as_text(generated.links(size, seed=5)), f"{folder}/trust.parquet")
+    for name, column, step in (("stock", "item", 2), ("few", "user", 20)):
+        ids = pa.table({column: pc.unique(rows[column])[::step]})
+        pq.write_table(ids, f"{folder}/{name}.parquet")
+    tagged = _as_text(generated.tags(size.times(0.1), 500, seed=5))
+    pq.write_table(tagged[len(tagged) // 100 :], f"{folder}/tags.parquet")
+    pq.write_table(tagged[: len(tagged) // 100], f"{folder}/new-tags.parquet")
+
+
+def _steps(folder, size):
+    _write_inputs(folder, size)
+    spark, models = get_session(), []
+
+    def config(settings):
+        return load_config(None, {"warehouse": f"{folder}/warehouse", **settings}.items())
+
+    def command(verb, settings=(), run=pipeline.execute):
+        return lambda: run(verb, config(dict(settings)))
+
+    def reading(name, trust=True):
+        links = {"input.trust": f"{folder}/trust.parquet"} if trust else {}
+        return {"input.interactions": f"{folder}/{name}", **links}
+
+    def drain(make):
+        return lambda: make(models[0]).write.format("noop").mode("append").save()
+
+    def parquet(name):
+        return spark.read.parquet(f"{folder}/{name}.parquet")
+
+    formats = {"csv": "in.csv", "quoted csv": "quoted.csv", "jsonl": "in.jsonl", "delta": "delta"}
+    few = {"recommend.queries": f"{folder}/few.parquet"}
+    return {
+        **{
+            f"ingest {kind}": command("ingest", reading(name))
+            for kind, name in (formats | {"parquet": "in.parquet"}).items()
+        },
+        "train": command("train"),
+        "recommend": command("recommend"),
+        "recommend, allow-list": command(
+            "recommend", {"recommend.allow": f"{folder}/stock.parquet"}
+        ),
+        "recommend, k = 1,000 for 5%": command("recommend", few | {"recommend.k": 1000}),
+        "similar items": command("recommend", {"recommend.mode": "similar_items"}),
+        **{
+            f"export {kind}": command("export", {"export.path": f"{folder}/lists.{kind}"})
+            for kind in ("csv", "jsonl", "parquet", "delta")
+        },
+        "export arrays": command(
+            "export", {"export.path": f"{folder}/arrays.parquet", "export.shape": "arrays"}
+        ),
+        "export codes": command(
+            "export", {"export.path": f"{folder}/codes.parquet", "export.content": "codes"}
+        ),
+        "update": command("update", reading("today.parquet") | {"input.append": True}),
+        "rollback": lambda: pipeline.models(config({}), "rollback"),
+        "evaluate, without ALS": command(
+            "evaluate",
+            {"evaluate.baselines": "popularity", "evaluate.report": f"{folder}/report.html"},
+            pipeline.study,
+        ),
+        "tune, 3 trials": command(
+            "tune", {"tune.trials": 3, "tune.output": f"{folder}/tuned.toml"}, pipeline.study
+        ),
+        "forget": lambda: pipeline.forget(config({}), ["member-7"]),
+        "LHTD run": command("run", reading("tags.parquet", trust=False) | TENSOR),
+        "LHTD update": command(
+            "update", reading("new-tags.parquet", trust=False) | TENSOR | {"input.append": True}
+        ),
+        "API fit": lambda: models.append(DTMF(trust=parquet("trust")).fit(parquet("in"))),
+        "API lists for all": drain(lambda model: model.recommendForAllUsers(10)),
+        "API lists for 5%": drain(lambda model: model.recommendForUserSubset(parquet("few"), 10)),
+        "API transform": drain(lambda model: model.transform(parquet("in"))),
+        "API save": lambda: models[0].save(f"{folder}/model"),
+        "API load": lambda: DTMFModel.load(f"{folder}/model"),
+    }

@@ -16,11 +16,11 @@ from hashrec_spark.evaluation import generated
 SMALL = generated.Size(users=3000, items=1200, ratings=90_000, links=15_000, groups=6)
 
 
-def seconds(work, *arguments):
+def seconds(work, *arguments, name=None):
     start = time.perf_counter()
     work(*arguments)
     took = round(time.perf_counter() - start, 3)
-    print(f"  {getattr(work, '__name__', 'work')}: {took} s", flush=True)
+    print(f"  {name or work.__name__}: {took} s", flush=True)
     return took
 
 
@@ -81,3 +81,7 @@ def fresh_run(settings):
 def warm_up(options):
     """Compile the kernels and start the workers, so that no figure pays for that."""
     fresh_run(planted(options, "small", SMALL))
+
+
+def median(runs):
+    return sorted(runs, key=lambda stages: stages["whole"])[len(runs) // 2]

@@ -39,7 +39,7 @@ def compare(options, inputs):
     ratings = inputs["input.interactions"]
     runs = [common.fresh_run(inputs) for _ in range(ROUNDS)]
     figures = {
-        "run": sorted(runs, key=lambda stages: stages["whole"])[ROUNDS // 2],
+        "run": common.median(runs),
         "estimator": estimator(inputs),
         "implicit": in_one_process(ratings),
         "mllib": mllib(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar
 
@@ -60,6 +61,18 @@ class Blocks(ABC, Generic[T]):
 
     @abstractmethod
     def release(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Made:
+    """The rows that ``function`` makes of each block, when they are used or stored."""
+
+    blocks: Blocks[Any]
+    function: Callable[[Any], Iterable[pa.RecordBatch]]
+    schema: str
+
+    def frame(self) -> DataFrame:
+        return self.blocks.frame(self.function, self.schema)
 
 
 class Engine(ABC):

@@ -17,7 +17,7 @@ from pyspark.sql import DataFrame, SparkSession
 from hashrec_spark.engine import blobs
 from hashrec_spark.engine.base import Blocks, Engine, Held, R, Reader, T, one_thread
 from hashrec_spark.engine.settings import EngineSettings
-from hashrec_spark.engine.sources import ParquetFiles, Source
+from hashrec_spark.engine.sources import ParquetFiles, Piece, Source
 
 _BLOCKS_A_TASK = 8
 
@@ -34,17 +34,17 @@ class RddEngine(Engine):
     def scan(self, sources: Sequence[tuple[Source, Reader[T]]]) -> Blocks[T]:
         frames = [(s, read) for s, read in sources if not isinstance(s, ParquetFiles)]
         pieces = [
-            (p, read) for s, read in sources if isinstance(s, ParquetFiles) for p in s.pieces()
+            partial(_read_piece, source, read, piece)
+            for source, read in sources
+            if isinstance(source, ParquetFiles)
+            for piece in source.pieces(self.context.defaultParallelism)
         ]
-        parts = []
-        if frames:
-            parts.append(blobs.scan(frames).rdd.map(lambda row: pickle.loads(row[0])))
-        count = len(pieces) + sum(part.getNumPartitions() for part in parts)
+        parts = [blobs.scan(frames).rdd.map(lambda row: pickle.loads(row[0]))] if frames else []
         if pieces or not frames:
-            tasks = max(1, min(len(pieces), _BLOCKS_A_TASK * self.tasks(len(pieces))))
-            own = self.context.parallelize(pieces, tasks)
-            parts.append(own.mapPartitions(partial(_run, lambda p: p[1](p[0].batches()))))
-        return _Cached(self, reduce(RDD.union, parts), count)
+            calls = self.context.parallelize(range(len(pieces)), max(len(pieces), 1))
+            parts.append(calls.mapPartitions(partial(_run, lambda number: pieces[number]())))
+        rdd = reduce(RDD.union, parts)
+        return _Cached(self, rdd, rdd.getNumPartitions())
 
     def spread(self, values: Sequence[T]) -> Blocks[T]:
         return _Cached(self, self.context.parallelize(values, self.tasks(len(values))), len(values))
@@ -112,6 +112,10 @@ class _Cached(Blocks[T]):
     def release(self) -> None:
         self._engine.held.discard(self)
         self._rdd.unpersist()
+
+
+def _read_piece(files: ParquetFiles, read: Reader[T], piece: Piece) -> Iterable[T]:
+    return read(files.batches(piece))
 
 
 def _run(function: Callable[[T], Iterable[R]], blocks: Iterable[T]) -> Iterator[R]:

@@ -4,29 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from itertools import groupby
+from operator import itemgetter
+from typing import TYPE_CHECKING, TypeAlias
 
-import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-_PIECE_ROWS = 5_000_000
-
-
-class Piece(NamedTuple):
-    """Some row groups of one file."""
-
-    path: str
-    groups: list[int]
-    columns: Mapping[str, str]
-
-    def batches(self) -> Iterator[pa.RecordBatch]:
-        with pq.ParquetFile(self.path, pre_buffer=False) as file:
-            for batch in file.iter_batches(2**18, self.groups, list(self.columns), False):
-                yield batch.select(list(self.columns)).rename_columns(list(self.columns.values()))
+_LEAST, _MOST = 100_000, 5_000_000  # what a task reads, in rows of ordinary width
+_ROW_BYTES = 32
+Piece = list[tuple[str, int]]
+"""Row groups, each as its file and its number."""
 
 
 @dataclass(frozen=True)
@@ -36,15 +28,41 @@ class ParquetFiles:
     paths: Sequence[str]
     columns: Mapping[str, str]
     """Those to read, with the names to give them."""
+    equal: Mapping[str, str]
+    """Only the rows with these values are read."""
 
-    def pieces(self) -> Iterator[Piece]:
+    def pieces(self, cores: int) -> list[Piece]:
+        """About equal shares, and the same number for each core."""
+        sizes = {}
         for path in self.paths:
             footer = pq.read_metadata(path)
-            if count := min(-(-footer.num_rows // _PIECE_ROWS), footer.num_row_groups):
-                for groups in np.array_split(range(footer.num_row_groups), count):
-                    yield Piece(path, groups.tolist(), self.columns)
+            for number, group in enumerate(map(footer.row_group, range(footer.num_row_groups))):
+                sizes[path, number] = max(group.num_rows, group.total_byte_size // _ROW_BYTES, 1)
+        total, before = sum(sizes.values()), 0
+        count = min(-(-total // (_MOST * cores)) * cores, -(-total // _LEAST))
+        pieces: dict[int, Piece] = {}
+        for place, size in sizes.items():
+            pieces.setdefault((before + size // 2) * count // total, []).append(place)
+            before += size
+        return list(pieces.values())
+
+    def batches(self, piece: Piece) -> Iterator[pa.RecordBatch]:
+        for path, places in groupby(piece, itemgetter(0)):
+            groups, wanted = [number for _, number in places], [*self.columns, *self.equal]
+            with pq.ParquetFile(path, pre_buffer=False) as file:
+                for batch in file.iter_batches(2**18, groups, wanted, use_threads=False):
+                    for column, value in self.equal.items():
+                        batch = batch.filter(pc.equal(batch[column], value))
+                    yield pa.record_batch({new: batch[old] for old, new in self.columns.items()})
 
 
 Source: TypeAlias = "DataFrame | ParquetFiles"
 Rows: TypeAlias = "Source | list[Source]"
 """In a list, each may have its own types for the ids."""
+
+
+def selected(rows: DataFrame, columns: Mapping[str, str], **equal: str) -> DataFrame:
+    """Of a DataFrame, what ``ParquetFiles`` with these arguments is of files."""
+    for column, value in equal.items():
+        rows = rows.where(rows[column] == value)
+    return rows.select(*columns).toDF(*columns.values())

@@ -6,7 +6,7 @@ Ids are ordered by a hash of their text, so an index depends on the set of ids a
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -143,6 +143,25 @@ def index(engine: Engine, relations: Mapping[str, Relation]) -> Indexed:
         cuts = _cuts(engine, name, *buckets[name])
         spaces[name] = Space(name, hashes, ids, origins, tuple(columns_of_space), cuts)
     return Indexed(chunks, spaces, columns)
+
+
+def marked(engine: Engine, indexed: Indexed, relations: Mapping[str, Relation]) -> Indexed:
+    """Note which entities occur in further relations of one id. Ids that are new are ignored."""
+    spaces = dict(indexed.spaces)
+    for name, relation in relations.items():
+        space = spaces[relation.spaces[0]]
+        origins, chunks = np.array(space.origins.whole()), read(engine, {name: relation})
+        for found in chunks.map(partial(_found_in, space)):
+            origins[found[found >= 0]] |= np.uint32(1 << len(space.columns))
+        chunks.release()
+        spaces[space.name] = replace(
+            space, origins=Sharded.of(engine, [origins]), columns=(*space.columns, (name, 0))
+        )
+    return replace(indexed, spaces=spaces)
+
+
+def _found_in(space: Space, chunk: Chunk) -> Array:
+    return space.find(chunk.ids[0])
 
 
 def _bucket(hashes: Array) -> Array:

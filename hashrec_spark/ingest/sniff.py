@@ -33,6 +33,7 @@ class Dialect:
     """The header's line and those above it."""
     sample: Sequence[Sequence[str]] = field(default=(), compare=False)
     multiline: bool = False
+    has_quotes: bool = field(default=False, compare=False)
 
 
 def sniff(lines: Sequence[str], roles: Roles, given: Format, where: str) -> Dialect | None:
@@ -152,4 +153,7 @@ class _Table:
         sample = [[*row, *[""] * (len(header) - len(row))] for row in rows]
         multiline = any("\n" in record for record in self.records)
         skipped = tuple(self.records[:start])
-        return Dialect(self.syntax, header, tuple(found.items()), skipped, sample, multiline)
+        quotes = self.syntax.quoted and any('"' in record for record in self.records[start:])
+        return Dialect(
+            self.syntax, header, tuple(found.items()), skipped, sample, multiline, quotes
+        )

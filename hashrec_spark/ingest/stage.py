@@ -35,6 +35,8 @@ def load(
             raise ConfigError(
                 f"Cannot append {', '.join(settings.names)} to {', '.join(base.layout.names)}."
             )
+        if _replaces(stamps[1], base.trust):
+            base = base.model_copy(update={"trust": ()})
         stamps[:2] = _unseen(stamps[0], base.interactions), _unseen(stamps[1], base.trust)
     if previous and (not any(stamps[:2]) if base else previous.fingerprint == fingerprint):
         log.info("The inputs hold nothing new since ingest %s", previous.id)
@@ -52,16 +54,31 @@ def load(
     except BaseException:
         writer.undo()
         raise
-    if base and (record.interactions, record.trust) == (base.interactions, base.trust):
+    if previous and base and _rows(record) == _rows(previous):
         writer.undo()
-        return base
+        return previous
     # An appended ingest holds more than these inputs, so it never stands in for them.
     return record.model_copy(update=found | {"fingerprint": None if base else fingerprint})
 
 
+def _rows(record: Ingest) -> tuple[Batch, ...]:
+    return (*record.interactions, *record.trust)
+
+
+def _taken(batches: Sequence[Batch]) -> set[tuple[str, ...]]:
+    """The stamp and the path of each input."""
+    return {tuple(entry.split(" ", 1)) for batch in batches for entry in batch.inputs}
+
+
+def _replaces(stamps: Stamps, batches: Sequence[Batch]) -> bool:
+    """Whether these are all the earlier inputs again, of which some have changed."""
+    taken = _taken(batches)
+    return all(path in stamps for _, path in taken) and any(stamps[p] != s for s, p in taken)
+
+
 def _unseen(stamps: Stamps, batches: Sequence[Batch]) -> Stamps:
     """A file is known by its name and content, so a folder may be moved."""
-    taken = {tuple(entry.split(" ", 1)) for batch in batches for entry in batch.inputs}
+    taken = _taken(batches)
     paths = {path for _, path in taken}
     known = {(stamp, path.rpartition("/")[2]) for stamp, path in taken}
     new = {p: stamp for p, stamp in stamps.items() if (stamp, p.rpartition("/")[2]) not in known}

@@ -40,6 +40,13 @@ class Syntax:
         whole = rf'(?> *{QUOTED} *?(?:{self.between})|(?! *"{_INSIDE}\Z).*?(?:{self.between}))'
         return rf'(?s)\A{whole}*+ *"{_INSIDE}\Z'
 
+    @cached_property
+    def simply_quoted(self) -> str:
+        """For Spark: quotes only enclose whole fields, which hold no quote and no separator."""
+        bare = f'[^"{re.escape(self.separator)}]*+'
+        cell = f'(?:"{bare}"|{bare})'
+        return rf"\A{cell}(?:{re.escape(self.separator)}{cell})*+\z"
+
     def split(self, record: str) -> list[str]:
         if self.separator == " ":
             record = record.strip(BLANKS)

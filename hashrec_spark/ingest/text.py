@@ -84,7 +84,7 @@ def split_cells(records: DataFrame, dialect: Dialect, skipped: set[str]) -> Data
     if dialect.syntax is None:
         rows, cells, fault = _json(records, [dialect.header[i] for i in wanted])
     else:
-        rows, cells, fault = _delimited(records, dialect.syntax, len(dialect.header), wanted)
+        rows, cells, fault = _delimited(records, dialect, dialect.syntax, wanted)
         # Files that were joined end to end repeat their header, byte order mark and all.
         titles = sorted(mark + line for line in skipped for mark in ("", "\ufeff"))
         fault = F.when(F.col("text").isin(titles), int(Fault.NOT_A_ROW)).otherwise(fault)
@@ -105,17 +105,18 @@ def _json(records: DataFrame, names: list[str]) -> _Split:
     return records.withColumn("fields", parsed), [fields.getField(name) for name in names], fault
 
 
-def _delimited(records: DataFrame, syntax: Syntax, width: int, wanted: list[int]) -> _Split:
+def _delimited(records: DataFrame, dialect: Dialect, syntax: Syntax, wanted: list[int]) -> _Split:
     """Cut a plain line at its separators, which is several times as fast as any pattern.
 
     ``fields`` is null for such a line, and holds the fields of any other.
     """
     line, fields, separator = F.col("line"), F.col("fields"), syntax.separator
+    width, in_quotes = len(dialect.header), dialect.has_quotes and len(separator) == 1
 
     def first(n: int) -> Column:
         return F.substring_index(line, separator, n)
 
-    marks = {*BLANKS, *('"' if syntax.quoted else "")} - {" ", separator}
+    marks = {*BLANKS, *('"' if syntax.quoted and not in_quotes else "")} - {" ", separator}
     marks |= {" ": {"  "}, "::": {":::"}}.get(separator, set())
     size = F.octet_length(line)
     plain = (F.octet_length(first(width - 1)) < size) & (F.octet_length(first(width)) == size)
@@ -123,12 +124,14 @@ def _delimited(records: DataFrame, syntax: Syntax, width: int, wanted: list[int]
     plain &= ~line.startswith(separator) & (line > " ")
     for mark in sorted(marks):
         plain &= ~line.contains(mark)
-    cut = [line if i == width - 1 else first(i + 1) for i in wanted]
+    starts = (line if i == width - 1 else first(i + 1) for i in wanted)
+    cut = [F.trim(F.substring_index(start, separator, -1)) for start in starts]
+    if in_quotes:
+        plain &= ~line.startswith('""') & line.rlike(syntax.simply_quoted)
+        cut = [F.substring_index(F.substring_index(cell, '"', 2), '"', -1) for cell in cut]
     cells = [
-        F.when(fields.isNull(), F.trim(F.substring_index(start, separator, -1))).otherwise(
-            _unquoted(F.get(fields, i), syntax)
-        )
-        for i, start in zip(wanted, cut, strict=True)
+        F.when(fields.isNull(), cell).otherwise(_unquoted(F.get(fields, i), syntax))
+        for i, cell in zip(wanted, cut, strict=True)
     ]
     rows = records.withColumn("line", F.trim("text"))
     rows = rows.withColumn("fields", F.when(~plain, _fields(line, syntax)))

@@ -4,7 +4,16 @@ import numpy as np
 
 from hashrec_spark.arrays import Array
 from hashrec_spark.kernels.jit import jit
-from hashrec_spark.kernels.lanes import Width, load, load_paired, paired_order, prefetch, store, total, width
+from hashrec_spark.kernels.lanes import (
+    Width,
+    load,
+    load_paired,
+    paired_order,
+    prefetch,
+    store,
+    total,
+    width,
+)
 from hashrec_spark.kernels.terms import Term, two
 
 _AHEAD, _RUN = 24, 64

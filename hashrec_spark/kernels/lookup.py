@@ -88,7 +88,9 @@ def sum_tile(
         values = [builder.load(cell) for cell in sums]
         least = reduce(partial(call, builder, f"llvm.umin.v{size}i8", vector), values)
         hopeful = builder.icmp_unsigned("!=", within(least), flags(0))
-        builder.cbranch(builder.and_(hopeful, builder.icmp_signed(">", start, _I64(0))), stride, end)
+        builder.cbranch(
+            builder.and_(hopeful, builder.icmp_signed(">", start, _I64(0))), stride, end
+        )
         builder.position_at_end(end)
         with builder.if_then(hopeful):
             for lane, value in zip(lanes, values, strict=True):

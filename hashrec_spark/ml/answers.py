@@ -14,16 +14,16 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.functions import pandas_udf
 
 from hashrec_spark.arrays import Array, from_half
-from hashrec_spark.engine.chunks import Chunk
 from hashrec_spark.engine.packing import Span, spans
 from hashrec_spark.engine.sharded import Sharded
-from hashrec_spark.engine.spaces import Relation, Space, read
+from hashrec_spark.engine.spaces import Relation
 from hashrec_spark.errors import ConfigError
 from hashrec_spark.families import family_of
 from hashrec_spark.locations import quote
 from hashrec_spark.ml.learned import Learned
 from hashrec_spark.models.base import CODES
 from hashrec_spark.models.dtmf.sides import FACTORS
+from hashrec_spark.models.stored import as_bytes
 from hashrec_spark.recommend.filters import QUERIES, axes
 from hashrec_spark.recommend.lists import Ranked
 from hashrec_spark.recommend.pairs import PairScorer
@@ -42,12 +42,11 @@ def lists(
     query, listed = axes(layout, settings.mode)
     if asked is not None and len(query) > 1:
         model, asked = model.with_queries(asked), None
-    with model.working() as engine:
+    with model.working():
+        data = model.data
         if asked is not None:
-            space = model.data.spaces[layout.keys[query[0]]]
-            chunks = read(engine, {QUERIES: Relation(asked, (space.name,))})
-            model = model.asking_only(space.name, list(chunks.map(partial(_known, space))))
-        scorer = family_of(layout).scorer(model.data, model.parameters, model.settings, settings)
+            data = data.marking({QUERIES: Relation(asked, (layout.keys[query[0]],))})
+        scorer = family_of(layout).scorer(data, model.parameters, model.settings, settings)
     ids = [model.data.spaces[name].ids for name in scorer.spaces]
     keys = [f"id_{i}" for i in range(len(query))]
     schema = [f"{key} string" for key in keys] + ["best array<struct<id: string, rating: float>>"]
@@ -78,17 +77,12 @@ def predictor(model: Learned, rerank: bool) -> Callable[..., Column]:
 
 
 def codes(model: Learned, column: int) -> DataFrame:
-    rows = _entities(model, column, CODES, _as_bytes, "code binary")
+    rows = _entities(model, column, CODES, as_bytes, "code binary")
     return rows.withColumn("code", F.col("code").substr(1, -(-model.settings.bits // 8)))
 
 
 def factors(model: Learned, column: int) -> DataFrame:
     return _entities(model, column, FACTORS, _as_floats, "features array<float>")
-
-
-def _known(space: Space, chunk: Chunk) -> Array:
-    found = space.find(chunk.ids[0])
-    return np.asarray(found[found >= 0])
 
 
 def _as_arrays(
@@ -122,11 +116,6 @@ def _entities(
     with model.working() as engine:
         found = engine.spread(spans([space])).frame(rows, f"id string, {field}")
     return found.withColumn("id", F.col("id").cast(model.data.layout.id_types[column]))
-
-
-def _as_bytes(rows: Array) -> pa.Array:
-    kind, buffers = pa.binary(rows.shape[1] * rows.itemsize), [None, pa.py_buffer(rows.tobytes())]
-    return pa.Array.from_buffers(kind, len(rows), buffers).cast(pa.binary())
 
 
 def _as_floats(rows: Array) -> pa.Array:

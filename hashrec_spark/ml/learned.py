@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -24,6 +24,7 @@ from hashrec_spark.engine.packing import Block
 from hashrec_spark.engine.session import tuned
 from hashrec_spark.engine.settings import EngineSettings
 from hashrec_spark.engine.sharded import Sharded
+from hashrec_spark.engine.sources import selected
 from hashrec_spark.families import family_of
 from hashrec_spark.ingest.read import Input
 from hashrec_spark.layout import TRUSTEE, TRUSTER, USER, VALUE, Layout
@@ -61,7 +62,7 @@ class Learned:
         settings = validated(family_of(layout).settings, details["settings"])
         sides = {QUERIES: frames[QUERIES]} if QUERIES in frames else {}
         extra, views = side_relations(layout, "items", sides)
-        extra |= stored.relations(frames[_ENTITIES], details["arrays"])
+        extra |= stored.relations(partial(selected, frames[_ENTITIES]), details["arrays"])
         with _building(spark, engine_for(spark, EngineSettings(**details["engine"]))) as engine:
             data = prepare(engine, layout, frames[INTERACTIONS], frames.get(TRUST), extra, views)
             parameters = stored.load(data, details["arrays"])
@@ -78,7 +79,7 @@ class Learned:
             "figures": self.figures,
         }
         with self.working():
-            frames = {_ENTITIES: stored.to_rows(self.data, self.parameters)}
+            frames = {_ENTITIES: stored.to_rows(self.data, self.parameters).frame()}
         frames[INTERACTIONS] = self._unpacked(INTERACTIONS, keys, keys)
         if TRUST in self.data.indexed.relations:
             frames[TRUST] = self._unpacked(TRUST, (TRUSTER, TRUSTEE), (USER, USER))
@@ -91,20 +92,6 @@ class Learned:
         frames[QUERIES] = queries.toDF(*sources)
         frames[INTERACTIONS] = frames[INTERACTIONS].join(frames[QUERIES], sources, "left_semi")
         return self.restore(details, frames)
-
-    def asking_only(self, name: str, indexes: list[Any]) -> Learned:
-        """With these entities of one space marked as the queries."""
-        space, indexed = self.data.spaces[name], self.data.indexed
-        origins = np.array(space.origins.whole())
-        for own in indexes:
-            origins[own] |= np.uint32(1 << len(space.columns))
-        marked = replace(
-            space,
-            origins=Sharded.of(self.data.engine, [origins]),
-            columns=(*space.columns, (QUERIES, 0)),
-        )
-        indexed = replace(indexed, spaces={**indexed.spaces, name: marked})
-        return replace(self, data=replace(self.data, indexed=indexed))
 
     @contextmanager
     def working(self) -> Iterator[Engine]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from operator import add
 
@@ -14,7 +14,7 @@ from hashrec_spark.engine.base import Blocks, Engine
 from hashrec_spark.engine.packing import Block, View, pack
 from hashrec_spark.engine.sharded import Sharded
 from hashrec_spark.engine.sources import Rows
-from hashrec_spark.engine.spaces import Indexed, Relation, Space, index
+from hashrec_spark.engine.spaces import Indexed, Relation, Space, index, marked
 from hashrec_spark.errors import ConfigError, DataError
 from hashrec_spark.kernels.grouping import Merge
 from hashrec_spark.layout import USER, Layout
@@ -46,6 +46,10 @@ class Data:
             )
         sizes = {name: len(self.spaces[name]) for name in self.layout.keys}
         return {**sizes, INTERACTIONS: interactions, "links": links}
+
+    def marking(self, relations: Mapping[str, Relation]) -> Data:
+        """With further relations of known ids, for which nothing needs packing again."""
+        return replace(self, indexed=marked(self.engine, self.indexed, relations))
 
     def require_room(self, space: str, bits: int) -> None:
         """The scan needs the codes of everything that it lists in one piece."""

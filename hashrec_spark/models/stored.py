@@ -7,26 +7,27 @@ that goes with the rows holds the types, the shapes and the arrays that belong t
 from __future__ import annotations
 
 import base64
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from hashrec_spark.arrays import Array
+from hashrec_spark.engine.base import Made
 from hashrec_spark.engine.chunks import Chunk
 from hashrec_spark.engine.packing import Entries, Span, route, spans
 from hashrec_spark.engine.sharded import ShardBuilder, Sharded
+from hashrec_spark.engine.sources import Source
 from hashrec_spark.engine.spaces import Relation, Space, read
 from hashrec_spark.models.base import KNOWN, Parameters
 from hashrec_spark.models.data import Data, model_relation
 
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
-
 Description = dict[str, Any]
 Blanks = dict[str, dict[str, Array]]
+Select = Callable[..., Source]
+"""Reads a model's rows, with the arguments that ``engine.sources.selected`` has besides them."""
 
 
 def describe(model: Parameters) -> Description:
@@ -37,34 +38,34 @@ def describe(model: Parameters) -> Description:
     return {"entities": entities, "shared": {k: _encode(v) for k, v in model.shared.items()}}
 
 
-def to_rows(data: Data, model: Parameters) -> DataFrame:
+def to_rows(data: Data, model: Parameters) -> Made:
     """``space``, ``id`` and the arrays."""
     arrays = {key: rows for key, rows in model.entities.items() if key[1] != KNOWN}
     columns = {name: _is_number(rows.blank) for (_, name), rows in arrays.items()}
     schema = ", ".join(f"`{n}` {'bigint' if number else 'binary'}" for n, number in columns.items())
     rows = partial(_rows, data.spaces, arrays, columns)
     blocks = data.engine.spread(spans(data.spaces.values()))
-    return blocks.frame(rows, f"space string, id string, {schema}")
+    return Made(blocks, rows, f"space string, id string, {schema}")
 
 
-def relations(rows: DataFrame, description: Description) -> dict[str, Relation]:
+def relations(select: Select, description: Description) -> dict[str, Relation]:
     """What ``prepare`` must take in so that ``load`` can work."""
     return {
         model_relation(space): Relation(
-            rows.where(rows["space"] == space).select("id", *own), (space,)
+            select({name: name for name in ("id", *own)}, space=space), (space,)
         )
         for space, own in description["entities"].items()
     }
 
 
-def load(data: Data, description: Description, rows: DataFrame | None = None) -> Parameters:
+def load(data: Data, description: Description, select: Select | None = None) -> Parameters:
     """Line a model up with the data's indexes.
 
-    Either the data was prepared with ``relations``, or ``rows`` are given here, and then the ids
+    Either the data was prepared with ``relations``, or ``select`` is given here, and then the ids
     that the data lacks are dropped.
     """
     chunks = (
-        data.indexed.chunks if rows is None else read(data.engine, relations(rows, description))
+        data.indexed.chunks if select is None else read(data.engine, relations(select, description))
     )
     blanks: Blanks = {
         space: {name: _decode(blank) for name, blank in own.items()}
@@ -85,6 +86,11 @@ def load(data: Data, description: Description, rows: DataFrame | None = None) ->
     blocks.release()
     shared = {name: _decode(array) for name, array in description["shared"].items()}
     return Parameters({key: builder.finish() for key, builder in builders.items()}, shared)
+
+
+def as_bytes(rows: Array) -> pa.Array:
+    kind, buffers = pa.binary(rows.nbytes // len(rows)), [None, pa.py_buffer(rows.tobytes())]
+    return pa.Array.from_buffers(kind, len(rows), buffers).cast(pa.binary())
 
 
 def _is_number(rows: Array) -> bool:
@@ -116,15 +122,8 @@ def _rows(
         if (space.name, name) not in arrays:
             found[name] = pa.nulls(span.size, pa.int64() if number else pa.binary())
             continue
-        rows = np.ascontiguousarray(arrays[space.name, name].slice(start, stop))
-        if number:
-            found[name] = pa.array(rows.astype(np.int64))
-        else:
-            kind, buffers = (
-                pa.binary(rows.nbytes // span.size),
-                [None, pa.py_buffer(rows.tobytes())],
-            )
-            found[name] = pa.Array.from_buffers(kind, span.size, buffers).cast(pa.binary())
+        rows = arrays[space.name, name].slice(start, stop)
+        found[name] = pa.array(rows.astype(np.int64)) if number else as_bytes(rows)
     yield pa.record_batch(found)
 
 

@@ -6,19 +6,16 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from hashrec_spark.arrays import Array
-from hashrec_spark.engine.base import Blocks
+from hashrec_spark.engine.base import Blocks, Made
 from hashrec_spark.engine.sharded import Sharded
 from hashrec_spark.layout import key_columns
 from hashrec_spark.models.data import Data
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
 
 
 class Origin(IntEnum):
@@ -59,12 +56,12 @@ class Scorer:
     spaces: tuple[str, ...]
     """Of each column of a query, then of the targets."""
 
-    def frame(self, data: Data) -> DataFrame:
+    def rows(self, data: Data) -> Made:
         """Rows of ``layout.key_columns`` as text, ``rank``, ``score`` and ``origin``."""
         keys = key_columns(len(self.spaces))
         schema = ", ".join(f"`{key}` string" for key in keys)
         rows = partial(_rows, self.rank, keys, [data.spaces[name].ids for name in self.spaces])
-        return self.blocks.frame(rows, f"{schema}, rank int, score float, origin string")
+        return Made(self.blocks, rows, f"{schema}, rank int, score float, origin string")
 
 
 def _rows(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from typing import Any, Self, TypeVar
 
 from pyspark.sql import DataFrame, SparkSession
@@ -19,6 +20,7 @@ from hashrec_spark.errors import ConfigError, StoreError
 from hashrec_spark.models import stored
 from hashrec_spark.models.base import Parameters
 from hashrec_spark.models.data import Data, prepare
+from hashrec_spark.recommend.filters import ALLOW, DENY
 from hashrec_spark.store.batches import read_batches, sources_of
 from hashrec_spark.store.records import Batch, Forgetting, Ingest, Lists, Model, Verdict, new_id
 from hashrec_spark.store.registry import Registry
@@ -142,8 +144,9 @@ class Run:
         views: Mapping[str, View] | None = None,
     ) -> tuple[Data, Parameters]:
         """A model and an ingest, lined up with each other and with any side inputs."""
-        if not extra and (model.id, ingest.id) in self.trained:
-            return self.trained[model.id, ingest.id]
+        if (model.id, ingest.id) in self.trained and set(extra or ()) <= {ALLOW, DENY}:
+            data, parameters = self.trained[model.id, ingest.id]
+            return data.marking(extra or {}), parameters
         relations = {
             **stored.relations(self._entities(model, ingest), model.arrays),
             **(extra or {}),
@@ -157,11 +160,11 @@ class Run:
         """A model's rows for the ids of an ingest, to train on from."""
         return stored.load(self.data(ingest), model.arrays, self._entities(model, ingest))
 
-    def _entities(self, model: Model, ingest: Ingest) -> DataFrame:
+    def _entities(self, model: Model, ingest: Ingest) -> stored.Select:
         if model.layout.names != ingest.layout.names:
             raise StoreError(
                 f"Model {model.id} is of {', '.join(model.layout.names)}, but the ingest is of "
                 f"{', '.join(ingest.layout.names)}. Train afresh, or use another name."
             )
         self.settle()
-        return self.warehouse.table("entities").read_version(model.id)
+        return partial(self.warehouse.table("entities").source, [model.id])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pyspark.sql import DataFrame, Observation
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from hashrec_spark.config import validated
@@ -44,18 +44,18 @@ def recommend(run: Run) -> Lists:
     )
     data, parameters = run.load(model, ingest, *sides)
     trained = validated(family.settings, model.settings)
-    rows = family.scorer(data, parameters, trained, settings).frame(data)
+    rows = family.scorer(data, parameters, trained, settings).rows(data)
+    lists_id, table = new_id(), run.warehouse.table("lists")
+    table.add_version(lists_id, rows)
 
     layout = public.list_layout(ingest.layout, settings.mode)
-    lists_id, seen = new_id(), Observation()
     typed = dict(zip(layout.keys, layout.id_types, strict=True))
     counts = [F.count_if(F.col("origin") == origin.name).alias(origin.name) for origin in Origin]
     counts += [F.count_if(public.misfits(key, kind)).alias(key) for key, kind in typed.items()]
-    run.warehouse.table("lists").add_version(lists_id, rows.observe(seen, *counts))
-    found = seen.get or dict.fromkeys(Origin.__members__, 0)
+    found = table.read_version(lists_id).agg(*counts).collect()[0]
     origins = {origin.name: found[origin.name] for origin in Origin if found[origin.name]}
     if not origins:
-        run.warehouse.table("lists").drop_versions([lists_id])
+        table.drop_versions([lists_id])
         raise DataError("There is nothing to recommend: no query has an eligible item left.")
     id_types = tuple("string" if found[key] else kind for key, kind in typed.items())
     record = run.made = Lists(

@@ -11,7 +11,7 @@ from hashrec_spark.config import validated
 from hashrec_spark.errors import ConfigError, DataError, StoreError
 from hashrec_spark.families import family_of
 from hashrec_spark.models import base, stored
-from hashrec_spark.models.base import Fitted, Trainer
+from hashrec_spark.models.base import Fitted, Parameters, Trainer
 from hashrec_spark.models.data import INTERACTIONS, Data
 from hashrec_spark.models.settings import ModelSettings
 from hashrec_spark.progress import log
@@ -129,15 +129,15 @@ class _Job:
             figures=fitted.figures,
         )
 
-    def write(self, record: Model, data: Data, fitted: Fitted) -> None:
-        rows = stored.to_rows(data, fitted.parameters)
+    def write(self, record: Model, data: Data, parameters: Parameters) -> None:
+        rows = stored.to_rows(data, parameters)
         self.run.warehouse.table("entities").add_version(record.id, rows)
         self.run.registry.add(record)
 
     def finish(self, data: Data, fitted: Fitted) -> Model:
         record = self.run.chosen = self.record(Model, fitted)
         self.run.registry.expect(record)
-        self.run.later(self.write, record, data, fitted)
+        self.run.later(self.write, record, data, fitted.parameters)
         self.run.trained[record.id, self.ingest.id] = data, fitted.parameters
         return record
 
@@ -162,7 +162,7 @@ class _Checkpoints:
             return
         run.settle()
         record = self.job.record(Checkpoint, Fitted(state, {}))
-        self.job.write(record, self.data, Fitted(state, {}))
+        self.job.write(record, self.data, state)
         log.info("Saved checkpoint %s", record.id)
         self.since = time.monotonic()
         self.cost = self.since - started

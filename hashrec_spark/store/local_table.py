@@ -13,8 +13,9 @@ import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -25,10 +26,11 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StringType, StructField, StructType
 
+from hashrec_spark.engine.base import Made
 from hashrec_spark.engine.files import on_local_disk
 from hashrec_spark.engine.sources import ParquetFiles, Source
 from hashrec_spark.errors import StoreError
-from hashrec_spark.store.parquet import WRITTEN, write_file
+from hashrec_spark.store import parquet
 from hashrec_spark.store.table import APPLICATION, NO_STATISTICS, VERSION, Table
 
 # Spark takes other characters for a glob, or the library for an escape.
@@ -78,10 +80,10 @@ class LocalTable(Table):
         schema = StructType([field for field in _schema(log) if field.name != VERSION])
         return self.spark.read.schema(schema).parquet(*_files(log, versions))
 
-    def source(self, versions: Collection[str], columns: Mapping[str, str]) -> Source:
-        return ParquetFiles(_files(DeltaTable(self.location), versions), columns)
+    def source(self, versions: Collection[str], columns: Mapping[str, str], **equal: str) -> Source:
+        return ParquetFiles(_files(DeltaTable(self.location), versions), columns, equal)
 
-    def add_version(self, version: str, rows: DataFrame) -> None:
+    def add_version(self, version: str, rows: DataFrame | Made) -> None:
         self._write(rows, "append", version=version)
 
     def append(self, rows: DataFrame | pa.Table, sequence: int | None = None) -> None:
@@ -104,26 +106,21 @@ class LocalTable(Table):
 
     def _write(
         self,
-        rows: DataFrame | pa.Table,
+        rows: DataFrame | Made | pa.Table,
         mode: str,
         sequence: int | None = None,
         version: str | None = None,
     ) -> None:
         folder = f"{VERSION}={version}/" if version else ""
-        write = partial(write_file, Path(self.location, folder))
-        if isinstance(rows, pa.Table):
-            schema = from_arrow_schema(rows.schema)
-            written = [row for batch in write(rows.to_batches()) for row in batch.to_pylist()]
-        else:
-            schema, written = rows.schema, rows.mapInArrow(write, WRITTEN).collect()
+        schema, written = _write_files(Path(self.location, folder), rows)
         if mode == "append":  # a column keeps no note of the input that it came from
             schema = StructType([StructField(field.name, field.dataType) for field in schema])
         partition = {VERSION: version} if version else {}
         schema = StructType(schema.fields + [StructField(n, StringType()) for n in partition])
         now = time.time_ns() // 10**6
         files = [
-            AddAction(folder + f["name"], f["size"], partition, now, True, _statistics(f["rows"]))
-            for f in written
+            AddAction(folder + name, size, partition, now, True, json.dumps({"numRecords": count}))
+            for name, size, count in written
         ]
         own = Schema.from_json(schema.toNullable().json())
         _retrying(partial(self._commit, files, own, mode, list(partition), sequence))
@@ -155,7 +152,9 @@ class LocalTable(Table):
             return
         if mode == "append":
             self._widen(log, schema)
-        log.create_write_transaction(files, mode, schema, partitions, commit_properties=properties)
+        log.create_write_transaction(
+            [*files], mode, schema, partitions, commit_properties=properties
+        )
 
     def _widen(self, log: DeltaTable, schema: Schema) -> None:
         types = {field.name: field.type for field in log.schema().fields}
@@ -174,8 +173,16 @@ def _files(log: DeltaTable, versions: Collection[str]) -> list[str]:
     return sorted(log.file_uris(file_pruning_predicate=[(VERSION, "in", list(versions))]))
 
 
-def _statistics(rows: int) -> str:
-    return json.dumps({"numRecords": rows})
+def _write_files(
+    folder: Path, rows: DataFrame | Made | pa.Table
+) -> tuple[StructType, list[parquet.Written]]:
+    if isinstance(rows, pa.Table):
+        return from_arrow_schema(rows.schema), parquet.write_file(folder, rows.to_batches())
+    if isinstance(rows, Made):
+        each = rows.blocks.map(partial(parquet.write_block, folder, rows.function))
+        return cast(StructType, StructType.fromDDL(rows.schema)), list(chain.from_iterable(each))
+    found = rows.mapInArrow(partial(parquet.write_partition, folder), parquet.WRITTEN).collect()
+    return rows.schema, [parquet.Written(*row) for row in found]
 
 
 def _retrying(commit: Callable[[], object]) -> None:

@@ -13,7 +13,8 @@ from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import DataFrame, DataFrameWriter, SparkSession
 from pyspark.sql import functions as F
 
-from hashrec_spark.engine.sources import Source
+from hashrec_spark.engine.base import Made
+from hashrec_spark.engine.sources import Source, selected
 from hashrec_spark.errors import StoreError
 from hashrec_spark.locations import quote
 
@@ -88,11 +89,12 @@ class Table:
     def read_versions(self, versions: Collection[str]) -> DataFrame:
         return self.read().where(F.col(VERSION).isin(*versions)).drop(VERSION)
 
-    def source(self, versions: Collection[str], columns: Mapping[str, str]) -> Source:
-        """Some columns under new names, for the engine to read."""
-        return self.read_versions(versions).select(*columns).toDF(*columns.values())
+    def source(self, versions: Collection[str], columns: Mapping[str, str], **equal: str) -> Source:
+        """Some columns under new names, of the rows with these values, for the engine to read."""
+        return selected(self.read_versions(versions), columns, **equal)
 
-    def add_version(self, version: str, rows: DataFrame) -> None:
+    def add_version(self, version: str, rows: DataFrame | Made) -> None:
+        rows = rows.frame() if isinstance(rows, Made) else rows
         options = {"mergeSchema": "true", **NO_STATISTICS}
         rows = rows.withColumn(VERSION, F.lit(version))
         writes = [rows]

@@ -41,7 +41,9 @@ def test_metrics_are_those_of_the_lists_that_recommend_makes(make, settings):
     comparison = make()
     holdout, data = comparison.holdout, comparison.holdout.data
     model, keys = holdout.fit(settings).parameters, data.layout.keys
-    lists = family_of(data.layout).scorer(data, model, settings, RecommendSettings()).frame(data)
+    lists = (
+        family_of(data.layout).scorer(data, model, settings, RecommendSettings()).rows(data).frame()
+    )
     listed, tested = (
         {tuple(str(row[key]) for key in keys) for row in rows.to_pylist()}
         for rows in (lists, holdout.test)
