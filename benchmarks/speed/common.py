@@ -44,7 +44,7 @@ def delta(options, name, make):
 
 def planted(options, name, size=generated.DOUBAN):
     """The settings that read generated ratings and trust of that size."""
-    step = generated.DOUBAN.users
+    step = -(-size.users * generated.DOUBAN.ratings // size.ratings)  # users made at once
     ranges = [range(first, min(first + step, size.users)) for first in range(0, size.users, step)]
     return {
         "input.interactions": delta(

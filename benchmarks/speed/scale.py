@@ -1,4 +1,4 @@
-"""Douban's size and ten times that: time, and the peak memory of each kind of process."""
+"""Time, and the peak memory of each kind of process, as the data grows."""
 
 import threading
 from contextlib import contextmanager, suppress
@@ -8,17 +8,21 @@ import psutil
 from benchmarks.speed import common
 from hashrec_spark.evaluation.generated import DOUBAN
 
+SIZES = {
+    "douban": DOUBAN,
+    "douban-dense": DOUBAN._replace(ratings=3 * DOUBAN.ratings),
+    "douban-10": DOUBAN.times(10),
+}
+
 
 def scale(options):
-    inputs = {
-        n: common.planted(options, "douban" + "-10" * (n > 1), DOUBAN.times(n)) for n in (1, 10)
-    }
+    inputs = {name: common.planted(options, name, size) for name, size in SIZES.items()}
     common.warm_up(options)
-    common.fresh_run(inputs[1])
+    common.fresh_run(inputs["douban"])
     figures = {}
-    for times, settings in inputs.items():
+    for name, settings in inputs.items():
         with peaks() as megabytes:
-            figures[times] = {"seconds": common.fresh_run(settings), "megabytes": megabytes}
+            figures[name] = {"seconds": common.fresh_run(settings), "megabytes": megabytes}
     return figures
 
 
@@ -30,13 +34,8 @@ def peaks():
         while not done.wait(0.25):
             for process in (driver, *driver.children(recursive=True)):
                 with suppress(psutil.Error):
-                    kind = (
-                        "jvm"
-                        if process.name() == "java"
-                        else "driver"
-                        if process == driver
-                        else "worker"
-                    )
+                    python = "driver" if process == driver else "worker"
+                    kind = "jvm" if process.name() == "java" else python
                     megabytes[kind] = max(megabytes.get(kind, 0), process.memory_info().rss >> 20)
 
     watcher = threading.Thread(target=watch)

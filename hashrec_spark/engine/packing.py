@@ -93,6 +93,14 @@ def route(
     )
 
 
+def reshuffled(blocks: Blocks[Block], space: Space) -> Blocks[Block]:
+    """The same blocks, which Spark can now read from its shuffle files with no grouping to do."""
+    numbers = {span: number for number, span in enumerate(spans([space]))}
+    again = blocks.exchange(lambda b: [(numbers[b.span], b)], lambda _, own: own[0], len(numbers))
+    list(again.map(lambda _: None))
+    return again
+
+
 def transposed(block: Block, part: str, name: str, space: str) -> Entries:
     """A part's entries with rows and columns swapped, bound for ``name`` in ``space``."""
     entries = block.part(part)

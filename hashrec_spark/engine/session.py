@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import atexit
 import os
-import shutil
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
@@ -33,7 +30,6 @@ _FASTER = {
     "spark.sql.maxConcurrentOutputFileWriters": "2",  # spares a sort by the version
 }
 _LOOPBACK = "127.0.0.1"
-_LONGEST_SOCKET_FOLDER = 60
 _JVM_OPTIONS = (
     "-XX:+IgnoreUnrecognizedVMOptions -XX:+UseParallelGC -XX:+UseTransparentHugePages"
     " -XX:-UseG1GC -XX:-UseSerialGC -XX:-UseZGC"  # JAVA_TOOL_OPTIONS may have chosen one
@@ -134,12 +130,10 @@ def _embedded() -> dict[str, str]:
         "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(2**29),
         "spark.executorEnv.GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
         "spark.executorEnv.ARROW_DEFAULT_MEMORY_POOL": "system",
-        **_worker_sockets(),
         # Nothing crosses a network here, and factors do not compress.
         "spark.broadcast.compress": "false",
         "spark.broadcast.checksum": "false",
         "spark.shuffle.compress": "false",
-        "spark.databricks.delta.stats.skipping": "false",
         # Delta reads its log with many small queries, which are mostly planning and compiling.
         "spark.sql.codegen.cache.maxEntries": "2000",
         "spark.sql.artifact.isolation.enabled": "false",
@@ -148,14 +142,3 @@ def _embedded() -> dict[str, str]:
         "spark.sql.legacy.parquet.nanosAsLong": "true",
         "spark.python.sql.dataFrameDebugging.enabled": "false",
     }
-
-
-def _worker_sockets() -> dict[str, str]:
-    """Over TCP, a job waits 40 ms for an acknowledgement. These have no password, so they lie in a
-    folder that is the user's alone."""
-    folder = tempfile.mkdtemp(prefix="hashrec")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    if os.name != "posix" or len(os.fsencode(folder)) > _LONGEST_SOCKET_FOLDER:
-        return {}
-    key = "spark.python.unix.domain.socket"
-    return {f"{key}.enabled": "true", f"{key}.dir": folder}

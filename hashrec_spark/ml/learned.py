@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -20,8 +20,8 @@ from pyspark.sql import DataFrame, SparkSession
 from hashrec_spark.config import validated
 from hashrec_spark.engine.base import Engine
 from hashrec_spark.engine.choice import engine_for
-from hashrec_spark.engine.packing import Block
-from hashrec_spark.engine.session import tuned
+from hashrec_spark.engine.packing import Block, reshuffled
+from hashrec_spark.engine.session import is_connect, tuned
 from hashrec_spark.engine.settings import EngineSettings
 from hashrec_spark.engine.sharded import Sharded
 from hashrec_spark.engine.sources import selected
@@ -53,6 +53,7 @@ class Learned:
             if given.trust is not None:
                 _ = data.counts  # refuses links that share no user with the interactions
             fitted = train(family_of(given.layout).trainer(data, settings, None))
+            data = _at_rest(spark, data)
         return cls(spark, data, fitted.parameters, settings, fitted.figures)
 
     @classmethod
@@ -66,6 +67,7 @@ class Learned:
         with _building(spark, engine_for(spark, EngineSettings(**details["engine"]))) as engine:
             data = prepare(engine, layout, frames[INTERACTIONS], frames.get(TRUST), extra, views)
             parameters = stored.load(data, details["arrays"])
+            data = _at_rest(spark, data)
         return cls(spark, data, parameters, settings, details["figures"])
 
     def contents(self) -> tuple[dict[str, Any], dict[str, DataFrame]]:
@@ -121,6 +123,12 @@ def _building(spark: SparkSession, engine: Engine) -> Iterator[Engine]:
         engine.close()
         raise
     engine.uncache()
+
+
+def _at_rest(spark: SparkSession, data: Data) -> Data:
+    if is_connect(spark):  # where blocks are checkpoints already
+        return data
+    return replace(data, blocks=reshuffled(data.blocks, data.spaces[data.layout.keys[0]]))
 
 
 def _rows(

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from functools import partial
+from typing import NamedTuple
+
 import numpy as np
 
 from hashrec_spark.arrays import Array, Csr
@@ -9,7 +12,7 @@ from hashrec_spark.engine.packing import Block
 from hashrec_spark.engine.sharded import Sharded
 from hashrec_spark.kernels.ranking import most_voted
 from hashrec_spark.kernels.topk import catalogue, nearest
-from hashrec_spark.models.data import INTERACTIONS, liked
+from hashrec_spark.models.data import INTERACTIONS, TRUST, Data, liked
 from hashrec_spark.recommend.filters import as_rows, united
 from hashrec_spark.recommend.lists import Origin, Ranked
 
@@ -45,24 +48,50 @@ def top_up(ranked: Ranked, order: Array, popularity: Array, excluded: Csr) -> No
     ranked.scores[at] = ceiling[rows] - 1 + popularity[added] / (popularity[order[0]] + 1)
 
 
-def choices_of(popularity: Sharded, positive_above: float, block: Block) -> Array:
-    """Each user's most popular likes: int32 (users, CHOICES), padded with -1."""
-    likes = liked(block.part(INTERACTIONS), positive_above)
+class Choices(NamedTuple):
+    """The most popular likes of those whom a user without likes trusts."""
+
+    slots: Sharded
+    """int32, for each user: their row of ``items``, or -1."""
+    items: Sharded
+    """int32 (trustees, CHOICES), padded with -1."""
+
+
+def choices_for(data: Data, likes: Sharded, popularity: Sharded, positive_above: float) -> Choices:
+    """``likes`` counts each user's."""
+    trusted = np.zeros(len(likes), np.bool_)
+    for trustees in data.blocks.map(partial(_trusted_by_the_cold, likes), len(likes)):
+        trusted[trustees] = True
+    numbers = np.where(trusted, np.cumsum(trusted, dtype=np.int32) - 1, np.int32(-1))
+    slots = Sharded.of(data.engine, [numbers])
+    own = partial(_choices_of, slots, popularity, positive_above)
+    found = data.blocks.map(own, int(trusted.sum()) * 4 * CHOICES)
+    return Choices(slots, Sharded.of(data.engine, found))
+
+
+def _trusted_by_the_cold(likes: Sharded, block: Block) -> Array:
+    cold = np.flatnonzero(likes.slice(block.span.start, block.span.stop) == 0)
+    return np.unique(block.part(TRUST).take(cold).columns)
+
+
+def _choices_of(slots: Sharded, popularity: Sharded, positive_above: float, block: Block) -> Array:
+    wanted = np.flatnonzero(slots.slice(block.span.start, block.span.stop) >= 0)
+    likes = liked(block.part(INTERACTIONS).take(wanted), positive_above)
     items = np.argsort(-popularity.whole(), kind="stable")
     rows = likes.rows.astype(np.int64)
     ranks = np.sort(rows << 32 | np.argsort(items).take(likes.columns)) & 0xFFFFFFFF
     places = np.arange(len(rows)) - likes.indptr[rows]
     kept = places < CHOICES
-    choices = np.full((block.span.size, CHOICES), -1, np.int32)
+    choices = np.full((len(wanted), CHOICES), -1, np.int32)
     choices[rows[kept], places[kept]] = items[ranks[kept]]
     return choices
 
 
 def from_trustees(
-    links: Csr, choices: Sharded, order: Array, popularity: Array, excluded: Csr, k: int
+    links: Csr, choices: Choices, order: Array, popularity: Array, excluded: Csr, k: int
 ) -> tuple[Array, Array, Array]:
     """Which rows have a trustee who likes something, and those rows' lists and scores."""
-    links, table = choices.against(links)
+    links, table = choices.items.against(links._replace(columns=choices.slots.take(links.columns)))
     links = links.where(table[links.columns, 0] >= 0)
     served = np.flatnonzero(links.lengths)
     links, excluded = links.take(served), excluded.take(served)
@@ -71,6 +100,6 @@ def from_trustees(
     links = links._replace(values=(links.values / totals[links.rows]).astype(np.float32))
     prior = (popularity / (popularity.max() + 1)).astype(np.float32)
     gain = np.zeros(len(prior), np.float32)
-    gain[order] = max(_VOTE_IN_USERS * len(choices) / (popularity.max() + 1), _LEAST_VOTE)
+    gain[order] = max(_VOTE_IN_USERS * len(choices.slots) / (popularity.max() + 1), _LEAST_VOTE)
     start = most_popular(order, excluded, k)
     return served, *most_voted(links, table, excluded, prior, gain, start)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
@@ -57,9 +57,7 @@ def scorer(
     elif names[0] == ITEM:
         blocks = regroup(blocks, _by_item, [asking.space])
     elif _some_only_trust(asking):
-        own = partial(fallbacks.choices_of, listed.likes, trained.positive_above)
-        size = len(asking.space) * 4 * fallbacks.CHOICES
-        choices = Sharded.of(data.engine, blocks.map(own, size))
+        choices = fallbacks.choices_for(data, asking.likes, listed.likes, trained.positive_above)
     if not settings.rerank or listed.factors is None:
         settings = settings.model_copy(update={"rerank": False})
     return Scorer(blocks, _Ranker(asking, listed, bits, settings, choices), names)
@@ -83,7 +81,7 @@ class _Ranker:
     listed: _Entities
     bits: int
     settings: RecommendSettings
-    choices: Sharded | None
+    choices: fallbacks.Choices | None
 
     @property
     def similar(self) -> bool:

@@ -49,6 +49,17 @@ def test_files_as_people_save_them_give_the_same_rows(spark, tmp_path):
     assert found.layout.values == "rating"
 
 
+@pytest.mark.parametrize("separator", [",", "|", "\t", " "])
+def test_a_file_with_every_text_in_quotes(spark, tmp_path, separator):
+    items = ["a", " padded ", f"x{separator}y", 'say "hi"', '"', "é", "^]"]
+    lines = ['"user"@"item"@"rating"', '""@""@""']
+    lines += ['"1"@"{}"@2'.format(item.replace('"', '""')) for item in items]
+    lines += ['1@5"@"2"', '1@""@2', '"1@2"@2']
+    (tmp_path / "f.csv").write_text("\n".join(lines).replace("@", separator))
+    found = read(spark, tmp_path / "f.csv", max_rejected=0.3)
+    assert rows(found.interactions) == {("1", item, 2.0): 1 for item in (*items, '5"')}
+
+
 def test_late_rows_undo_what_the_first_ones_suggested(spark, tmp_path):
     late = '4294967297,007,1\n1,7,1\n1,"a\nb",1\n1,"open,1\n1,9223372036854775808,1\n'
     (tmp_path / "f.csv").write_text(MANY + late)

@@ -116,3 +116,22 @@ def test_a_preset_stores_names_and_friendship_both_ways(warehouse, tmp_path):
     assert (record.trust[0].read, record.trust[0].rows, record.layout.values) == (1, 2, "count")
     names = warehouse.table("names").read_version(record.names)
     assert list(map(tuple, names.collect())) == [("item", "5", '"Björk')]
+
+
+def test_appending_takes_a_refreshed_trust_file_in_place_of_the_old(warehouse, tmp_path):
+    for name, text in (("1", "user,item\n1,7"), ("a", "truster,trustee\n1,2\n1,3")):
+        (tmp_path / f"{name}.csv").write_text(text)
+    given = InputSettings(
+        interactions=f"{tmp_path}/1.csv", trust=f"{tmp_path}/[ab].csv", append=True
+    )
+    first = load(warehouse, given, "run", None)
+    (tmp_path / "a.csv").write_text("truster,trustee\n1,3")
+    (tmp_path / "b.csv").write_text("truster,trustee\n1,4")
+    second = load(warehouse, given, "run", first)
+    assert second.interactions == first.interactions
+    assert stored(warehouse, second, "trust") == {(1, 3, 1.0): 1, (1, 4, 1.0): 1}
+
+    (tmp_path / "a.csv").write_text("truster,trustee\n1,5")
+    alone = given.model_copy(update={"trust": f"{tmp_path}/a.csv"})
+    with pytest.raises(DataError, match=r"a\.csv has changed"):  # it would lose the links of b.csv
+        load(warehouse, alone, "run", second)

@@ -62,26 +62,31 @@ def test_dcd_follows_equation_3(seed, bits, sweeps, all_pairs):
     assert loss == pytest.approx(errors + np.vdot(new @ gram - 2 * pushed, new), rel=1e-5)
 
 
-@given(seeds, st.sampled_from([1, 1.5]))
-def test_conjugate_gradients_reach_the_normal_equations(seed, overshoot):
+@given(seeds, st.sampled_from([1, 1.5]), st.sampled_from([7, 8]), st.sampled_from([30, 300]))
+def test_conjugate_gradients_reach_the_normal_equations(seed, overshoot, f, n):
     random = np.random.default_rng(seed)
-    other = from_half(to_half(random.standard_normal((30, 8))))
-    values = random.integers(1, 6, (5, 30)) * (random.random((5, 30)) < 0.3)
-    gram, pushed, ridges = other.T @ other, random.standard_normal((5, 8)), random.random(5) + 1
-    before = random.standard_normal((5, 8)).astype(np.float32)
+    other = from_half(to_half(random.standard_normal((n, f))))
+    values = random.integers(1, 6, (5, n)) * (random.random((5, n)) < 0.3)
+    gram, pushed, ridges = other.T @ other, random.standard_normal((5, f)), random.random(5) + 1
+    before = random.standard_normal((5, f)).astype(np.float32)
     factors = before.copy()
 
     terms = [term(csr(values), to_half(other), [[0, 2], [1, 2]])]
     loss = solve(terms, gram, pushed, ridges, factors, 30, overshoot)
+    solve(terms, gram, pushed, ridges, once := before.copy(), 1, overshoot)
 
     expected = 0
     for row, x in enumerate(factors):
         confidence, liked = 1 + 2 * values[row], values[row] > 0
-        matrix = other.T * confidence @ other + ridges[row] * np.eye(8)
+        matrix = other.T * confidence @ other + ridges[row] * np.eye(f)
         wanted = other.T @ (confidence * liked) + pushed[row]
         move = np.linalg.solve(matrix, wanted) - before[row]
         np.testing.assert_allclose(x, before[row] + overshoot * move, atol=1e-3)
         expected += x @ matrix @ x - 2 * wanted @ x
+        # A lone step is steepest descent, and the last step is worked out in a shorter way.
+        down = wanted - matrix @ before[row]
+        length = overshoot * (down @ down) / (down @ matrix @ down)
+        np.testing.assert_allclose(once[row], before[row] + length * down, atol=1e-3)
     assert loss == pytest.approx(expected, abs=0.05)
 
 

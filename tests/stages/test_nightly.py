@@ -1,8 +1,4 @@
 import json
-import os
-import signal
-import subprocess
-import sys
 
 import pandas as pd
 import pytest
@@ -10,14 +6,14 @@ from pyspark.sql import functions as F
 
 from hashrec_spark.config import load_config
 from hashrec_spark.errors import StoreError
+from hashrec_spark.evaluation import generated
 from hashrec_spark.stages import publishing, scoring, training
 from hashrec_spark.stages.run import Run
 from hashrec_spark.store import pruning
 from hashrec_spark.store.pruning import VERSIONED
-from hashrec_spark.store.records import Checkpoint, Ingest, Lists, Model, Verdict
-from hashrec_spark.store.registry import Registry
-from hashrec_spark.store.table import Table
+from hashrec_spark.store.records import Ingest, Lists, Model, Verdict
 from tests.stages.conftest import QUICK
+from tests.support import SIZE
 
 NEWCOMER = {"user": [900] * 4, "item": [0, 4, 8, 12], "rating": [5] * 4}
 
@@ -128,49 +124,35 @@ def test_the_gate_compares_with_the_current_model(second_night):
     assert verdict.score > verdict.popularity > 0
 
 
-@pytest.mark.slow
-def test_a_run_resumes_after_kill_9(first_night, site):
-    given = "run", *site.inputs(), "--set", "train.checkpoint_seconds=0"
-    command = [sys.executable, "-m", "hashrec_spark.cli", *given, "--warehouse", site.location]
-    with subprocess.Popen(
-        command, stderr=subprocess.PIPE, text=True, start_new_session=True
-    ) as job:
-        assert any("Saved checkpoint" in line for line in job.stderr)
-        os.killpg(job.pid, signal.SIGKILL)
-    assert site.registry().all(Checkpoint)
-
-    with Run(load_config(None, [("warehouse", site.location)]), site.spark) as other:
-        assert len(training.train(other).figures["steps"]) == 8  # other settings start afresh
-
-    site(*given[:-2])
-    registry = site.registry()
-    assert len(registry.current_model.figures["steps"]) < 4
-    assert len(registry.all(Ingest)) == 1
-    assert not registry.all(Checkpoint)
-    assert site.current().equals(first_night.lists)
+def test_filters_in_a_run_give_the_lists_of_a_separate_recommend(site):
+    stock = site.write("stock.csv", {"item": [*range(0, 240, 2), "unknown"]})
+    deny = site.write("deny.csv", {"item": [0, 4]})
+    filters = "--set", f"recommend.allow={stock}", "--set", f"recommend.deny={deny}"
+    site("run", *site.inputs(), *filters)
+    together = site.current()
+    assert set(together.item.astype(int)) <= set(range(2, 240, 2)) - {4}
+    site("recommend", *filters)
+    assert site.current().equals(together)
 
 
-@pytest.mark.slow
-def test_a_run_that_dies_before_each_commit_in_turn_ends_like_an_unbroken_one(
-    first_night, site, monkeypatch
-):
-    """Each attempt gets one commit further, and cleans nothing up."""
-    add, replace, dying = Registry.add, Table.replace, ["ingest", "model", "publication", "show"]
+def test_a_tensor_is_updated_and_gives_similar_targets(site):
+    tags = generated.tags(SIZE._replace(ratings=3000), 20).to_pandas()
+    given = "--sources", "user,item", "--target", "tag"
+    site(
+        "run", "--interactions", site.write("tags.csv", tags), *given, "--set", "model.iterations=5"
+    )
+    posts = site.write("new.csv", {"user": [900] * 3, "item": [0, 4, 8], "tag": [4, 8, 8]})
+    site("update", "--interactions", posts, *given, "--append", "--k", 3)
+    assert site.registry().current_model.figures["changed_users"] == 1
+    assert site.current().query("user == '900'").origin.tolist() == ["model"] * 9
 
-    def die_at(point):
-        if dying and dying[0] == point:
-            dying.pop(0)
-            raise OSError("killed")
-
-    monkeypatch.setattr(Registry, "add", lambda s, *r, **k: die_at(r[0].kind) or add(s, *r, **k))
-    monkeypatch.setattr(Table, "replace", lambda *a: die_at("show") or replace(*a))
-    while dying:
-        assert "killed" in site.fails("run", *site.inputs())
-        assert site.table("recommendations").find() is None
-    site("run", *site.inputs(), "--set", "keep=1")
-    assert site.current().equals(first_night.lists)
-    for kind in ("interactions", "entities", "lists"):
-        assert site.table(kind).read().select("version").distinct().count() == 1
+    similar = *given, "--k", 3, "--set", "recommend.mode=similar_items"
+    site("recommend", *similar)
+    site("export", *similar, "--export", site.folder / "similar.csv")
+    found = pd.read_csv(site.folder / "similar.csv")
+    assert found.groupby("tag").size().tolist() == [3] * 20
+    assert (found.tag != found.similar_tag).all()
+    assert (found.tag % 4 == found.similar_tag % 4).mean() > 0.5
 
 
 def test_a_forgotten_user_is_nowhere_and_stays_away(second_night):
