@@ -23,6 +23,8 @@ PARTS = {
     "scale": "scale",
     "update": "update",
     "commands": "commands",
+    "connect": "commands",
+    "ingest": "ingest",
 }
 FIGURES = Path(__file__).with_name("figures.json")
 

@@ -1,8 +1,11 @@
 """Every other command, input format and call of the Python API, on a small and a large input.
 
 Neither is shaped like the data that the defaults were chosen on: ids are text, there are times,
-and items outnumber users. With SPARK_REMOTE set, the part ``connect`` uses that server.
+and items outnumber users.
 """
+
+import os
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +18,7 @@ from hashrec_spark import DTMF, DTMFModel, pipeline
 from hashrec_spark.config import load_config
 from hashrec_spark.engine.session import get_session
 from hashrec_spark.evaluation import generated
+from tests.platform.conftest import connect_server
 
 SIZES = {
     "small": generated.Size(1000, 2000, 20_000, 5000, 8),
@@ -23,26 +27,29 @@ SIZES = {
 TENSOR = {"name": "tags", "input.sources": "user,item", "input.target": "tag"}
 
 
-def commands(options):
-    common.warm_up(options)
-    with common.scratch() as folder:
-        _time(_steps(folder, SIZES["small"]))
+def commands(_):
+    _of_size(SIZES["small"])
     return {name: _of_size(size) for name, size in SIZES.items()}
 
 
 def connect(_):
-    wanted = ("ingest parquet", "train", "recommend", "export parquet", "update", "API fit")
-    _of_size(SIZES["small"], wanted)
-    return {name: _of_size(size, wanted) for name, size in SIZES.items()}
+    wanted = ("ingest parquet", "train", "recommend", "export parquet", "update")
+    wanted += ("API fit", "API lists for all")
+    with (
+        common.scratch() as folder,
+        connect_server(Path(folder), "8g", JAVA_TOOL_OPTIONS="") as env,
+    ):
+        os.environ["SPARK_REMOTE"] = env["SPARK_REMOTE"]
+        _of_size(SIZES["small"], wanted)
+        figures = {name: _of_size(size, wanted) for name, size in SIZES.items()}
+        get_session().stop()
+    return figures
 
 
 def _of_size(size, wanted=None):
     with common.scratch() as folder:
-        return _time({n: s for n, s in _steps(folder, size).items() if n in (wanted or [n])})
-
-
-def _time(steps):
-    return {name: common.seconds(step, name=name) for name, step in steps.items()}
+        steps = _steps(folder, size)
+        return {name: common.seconds(steps[name], name=name) for name in wanted or steps}
 
 
 def _as_text(rows):

@@ -1,6 +1,7 @@
 """Fit and top-10 for all, against MLlib's ALS and ``implicit``, in one session."""
 
 import os
+from unittest import mock
 
 import numpy as np
 from implicit.cpu.als import AlternatingLeastSquares
@@ -15,6 +16,7 @@ from hashrec_spark.evaluation.als import Baseline
 from hashrec_spark.evaluation.settings import ALSSettings
 from hashrec_spark.ingest.read import read_input
 from hashrec_spark.ingest.settings import InputSettings
+from hashrec_spark.store import local_table
 
 BLOCKS = (2, 4, 10)
 ROUNDS = 3
@@ -40,13 +42,24 @@ def compare(options, inputs):
     runs = [common.fresh_run(inputs) for _ in range(ROUNDS)]
     figures = {
         "run": common.median(runs),
-        "estimator": estimator(inputs),
+        "run through Spark's Delta": through_spark(inputs),
+        "estimator": middle([estimator(inputs) for _ in range(ROUNDS)]),
         "implicit": in_one_process(ratings),
         "mllib": mllib(
             ratings, common.planted(options, "small", common.SMALL)["input.interactions"]
         ),
     }
     return {**figures, "runs": [stages["whole"] for stages in runs]}
+
+
+def through_spark(inputs):
+    """As on a cluster or in a catalog, where every table goes through Delta's connector."""
+    with mock.patch.object(local_table, "on_local_disk", return_value=False):
+        return common.median([common.fresh_run(inputs) for _ in range(ROUNDS)])
+
+
+def middle(rounds):
+    return sorted(rounds, key=lambda times: times["fit"] + times["top"])[ROUNDS // 2]
 
 
 def estimator(inputs):
@@ -58,10 +71,10 @@ def estimator(inputs):
         )
 
     with scratch() as out:
-        return {
-            "fit": seconds(fit),
-            "top": seconds(lambda: save(models[0].recommendForAllUsers(10), out)),
-        }
+        fitting = seconds(fit)
+        top = seconds(lambda: save(models[0].recommendForAllUsers(10), out))
+    models[0].release()
+    return {"fit": fitting, "top": top}
 
 
 def save(lists, folder):

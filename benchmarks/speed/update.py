@@ -25,4 +25,7 @@ def update(options):
             appended = {"input.interactions": today, "input.append": True}
             rounds["update"].append(common.command("update", copy, appended))
             rounds["run"].append(common.fresh_run(inputs))
-    return {name: common.median(runs) for name, runs in rounds.items()}
+        figures = {name: common.median(runs) for name, runs in rounds.items()}
+        figures["recommend"] = common.command("recommend", copy, {})
+    each = {"train.checkpoint_seconds": 0}
+    return figures | {"run with a checkpoint each iteration": common.fresh_run(inputs | each)}

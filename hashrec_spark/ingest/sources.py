@@ -142,7 +142,7 @@ def open_source(spark: SparkSession, location: str) -> Source:
     with reading(location):
         if path and (commits := sorted((path / "_delta_log").glob("[0-9]" * 20 + ".json"))):
             version, time = int(commits[-1].stem), commits[-1].stat().st_mtime_ns
-            rows = table_at(spark, str(path)).read(version)
+            rows = table_at(spark, str(path), read_only=True).read(version)
             return TableSource(location, rows, {str(path): f"{version}-{time}"})
         named = _TABLE_NAME.fullmatch(location) and not (path and path.exists())
         if named and not _FILE_NAME.fullmatch(location):

@@ -8,7 +8,9 @@ the same, so either way of reaching one may follow the other.
 from __future__ import annotations
 
 import json
+import os
 import re
+import tempfile
 import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
@@ -35,20 +37,36 @@ from hashrec_spark.store.table import APPLICATION, NO_STATISTICS, VERSION, Table
 
 # Spark takes other characters for a glob, or the library for an escape.
 _PLAIN = re.compile(r"/[\w /.,()+=@~-]+")
-_ATTEMPTS = 20
+_ATTEMPTS = 100
+_linking_devices: set[int] = set()
 
 
-def table_at(spark: SparkSession, path: str) -> Table:
+def table_at(spark: SparkSession, path: str, read_only: bool = False) -> Table:
     """Spark takes all but a plain table on this disk: one with deletion vectors, say."""
     if _PLAIN.fullmatch(path) and on_local_disk(spark, path):
-        with suppress(DeltaError):
-            if (table := LocalTable(spark, path, in_catalog=False)).is_plain():
+        with suppress(Exception):  # the library raises any kind for a table that it cannot open
+            table = LocalTable(spark, path, in_catalog=False)
+            if not read_only:
+                _require_hard_links(Path(path))
+            if table.is_plain():
                 return table
     return Table(spark, path, in_catalog=False)
 
 
+def _require_hard_links(path: Path) -> None:
+    """The library commits with one, and some network and removable disks have none."""
+    folder = next(own for own in (path, *path.parents) if own.is_dir())
+    if (device := folder.stat().st_dev) not in _linking_devices:
+        with tempfile.TemporaryDirectory(prefix=".", dir=folder) as scratch:
+            Path(scratch, "a").touch()
+            os.link(Path(scratch, "a"), Path(scratch, "b"))
+        _linking_devices.add(device)
+
+
 class LocalTable(Table):
     def is_plain(self) -> bool:
+        if not _PLAIN.fullmatch(str(Path(self.location).resolve())):
+            return False
         if (log := self._log()) is None:
             return not any(Path(self.location, "_delta_log").glob("*.json"))
         protocol = log.protocol()
@@ -56,7 +74,7 @@ class LocalTable(Table):
             protocol.min_reader_version == 1
             and protocol.min_writer_version <= 2
             and log.metadata().partition_columns in ([], [VERSION])
-            and all(_PLAIN.fullmatch(file) and Path(file).is_file() for file in log.file_uris())
+            and all(map(_is_plain_file, log.file_uris()))
         )
 
     def exists(self) -> bool:
@@ -96,7 +114,7 @@ class LocalTable(Table):
             self._write(rows, "overwrite", sequence)
 
     def delete(self, condition: str) -> None:
-        _retrying(lambda: DeltaTable(self.location).delete(condition))
+        self._retrying(lambda: DeltaTable(self.location).delete(condition))
 
     def _log(self, commit: int | None = None) -> DeltaTable | None:
         try:
@@ -123,7 +141,19 @@ class LocalTable(Table):
             for name, size, count in written
         ]
         own = Schema.from_json(schema.toNullable().json())
-        _retrying(partial(self._commit, files, own, mode, list(partition), sequence))
+        self._retrying(partial(self._commit, files, own, mode, list(partition), sequence))
+
+    def _retrying(self, commit: Callable[[], object]) -> None:
+        """A commit that lost to another run's changed nothing, so it is safe to make again."""
+        for attempts_left in reversed(range(_ATTEMPTS)):
+            try:
+                commit()
+                break
+            except CommitFailedError:
+                if not attempts_left:
+                    raise
+        # The commit may have made a checkpoint, of which Hadoop's checksum would know nothing.
+        Path(self.location, "_delta_log", "._last_checkpoint.crc").unlink(missing_ok=True)
 
     def _commit(
         self,
@@ -134,7 +164,8 @@ class LocalTable(Table):
         sequence: int | None,
     ) -> None:
         numbered = [] if sequence is None else [Transaction(APPLICATION, sequence)]
-        properties = CommitProperties(app_transactions=numbered)
+        # The library's own retry would make a table that another run has just made a second time.
+        properties = CommitProperties(app_transactions=numbered, max_commit_retries=0)
         if (log := self._log()) is None:
             try:
                 create_table_with_add_actions(
@@ -165,6 +196,11 @@ class LocalTable(Table):
             log.alter.add_columns(new)
 
 
+def _is_plain_file(path: str) -> bool:
+    hidden = Path(path).name.startswith(("_", "."))  # Spark would pass over it
+    return bool(_PLAIN.fullmatch(path)) and not hidden and Path(path).is_file()
+
+
 def _schema(log: DeltaTable) -> StructType:
     return StructType.fromJson(json.loads(log.schema().to_json()))
 
@@ -183,12 +219,3 @@ def _write_files(
         return cast(StructType, StructType.fromDDL(rows.schema)), list(chain.from_iterable(each))
     found = rows.mapInArrow(partial(parquet.write_partition, folder), parquet.WRITTEN).collect()
     return rows.schema, [parquet.Written(*row) for row in found]
-
-
-def _retrying(commit: Callable[[], object]) -> None:
-    """A commit that lost to another run's changed nothing, so it is safe to make again."""
-    for _ in range(_ATTEMPTS):
-        with suppress(CommitFailedError):
-            commit()
-            return
-    commit()

@@ -90,8 +90,14 @@ def inputs(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def connect(tmp_path_factory):
-    """The environment of a client of a real Spark Connect server."""
-    log, port = tmp_path_factory.mktemp("server") / "log", free_port()
+    with connect_server(tmp_path_factory.mktemp("server")) as client:
+        yield client
+
+
+@contextmanager
+def connect_server(folder, memory="2g", **more):
+    """Give the environment of a client of a real Spark Connect server."""
+    log, port = folder / "log", free_port()
     settings = ON_LOOPBACK | {
         "spark.connect.grpc.binding.address": LOOPBACK,
         "spark.connect.grpc.binding.port": port,
@@ -101,12 +107,12 @@ def connect(tmp_path_factory):
         SPARK / "bin" / "spark-submit",
         "--class=org.apache.spark.sql.connect.service.SparkConnectServer",
         "--master=local[2]",
-        "--driver-memory=2g",
+        f"--driver-memory={memory}",
         f"--properties-file={ROOT / 'deploy' / 'spark.properties'}",
         *conf(settings),
         "spark-internal",
     ]
-    env = environment(SPARK_HOME=SPARK, PYSPARK_PYTHON=sys.executable, PYTHONPATH=ROOT)
+    env = environment(SPARK_HOME=SPARK, PYSPARK_PYTHON=sys.executable, PYTHONPATH=ROOT, **more)
     with started(command, log, env) as server:
         wait_for(lambda: "Spark Connect server started" in log.read_text(), server, log)
         yield environment(SPARK_REMOTE=f"sc://{LOOPBACK}:{port}", PYTHONPATH=ROOT, HASHREC_TRACE=1)

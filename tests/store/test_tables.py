@@ -1,17 +1,22 @@
 """A table behaves alike through Spark and through the local library, and each reads the other."""
 
+import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from itertools import product
+from unittest.mock import Mock
 
 import pyarrow as pa
 import pytest
 from chispa import assert_df_equality
+from deltalake import DeltaTable
 from pyspark.ml.linalg import Vectors
 
 from hashrec_spark.engine.rdd import RddEngine
 from hashrec_spark.engine.settings import EngineSettings
 from hashrec_spark.errors import StoreError
+from hashrec_spark.store import local_table
 from hashrec_spark.store.local_table import LocalTable, table_at
 from hashrec_spark.store.table import Table, literal
 
@@ -71,6 +76,32 @@ def test_processes_that_race_for_each_number_leave_one_row_of_it(tmp_path):
     assert [job.communicate() and job.returncode for job in jobs] == [0] * 3
     tables = (LocalTable(None, f"{tmp_path}/{n}", False) for n in range(11))
     assert sorted(row["n"] for table in tables for row in table.collect()) == list(range(120))
+
+
+def test_threads_that_race_to_make_a_table_lose_no_column(tmp_path):
+    def add(place):
+        LocalTable(None, f"{tmp_path}/{place // 3}", False).append(pa.table({f"c{place % 3}": [1]}))
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(add, range(60)))
+    for number in range(20):
+        log = DeltaTable(f"{tmp_path}/{number}")
+        assert sorted(field.name for field in log.schema().fields) == ["c0", "c1", "c2"]
+        assert len(log.file_uris()) == 3
+
+
+def test_a_disk_without_hard_links_is_written_through_spark(spark, tmp_path, monkeypatch):
+    monkeypatch.setattr(local_table, "_linking_devices", set())
+    monkeypatch.setattr(os, "link", Mock(side_effect=OSError("Operation not supported")))
+    assert type(table_at(spark, f"{tmp_path}/new/t")) is Table
+    assert type(table_at(spark, f"{tmp_path}/new/t", read_only=True)) is LocalTable
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_link_to_an_odd_folder_is_written_through_spark(spark, tmp_path):
+    (tmp_path / "100%20").mkdir()
+    (tmp_path / "link").symlink_to("100%20")
+    assert type(table_at(spark, f"{tmp_path}/link/t")) is Table
 
 
 def test_spark_reads_past_a_checkpoint_of_the_library(spark, tmp_path):
