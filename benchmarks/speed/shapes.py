@@ -46,13 +46,13 @@ def shapes(options):
 
 
 def cores(options):
-    """Each count of cores gets a process that is pinned to them."""
+    """Each count of cores gets a process that is pinned to them, and the median of three runs."""
     program = (
         "import json, os, sys, types; os.sched_setaffinity(0, json.loads(sys.argv[1]))\n"
         "from benchmarks.speed import common\n"
         "options = types.SimpleNamespace(cache=sys.argv[2])\n"
         "inputs = common.planted(options, 'douban'); common.warm_up(options)\n"
-        "print(json.dumps(common.fresh_run(inputs)))"
+        "print(json.dumps(common.median([common.fresh_run(inputs) for _ in range(3)])))"
     )
     figures = {}
     for count in (1, 2):

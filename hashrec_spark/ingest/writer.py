@@ -65,9 +65,8 @@ class Writer:
         if not tables:
             return None
         rows = reduce(lambda a, b: a.union(b), tables)
-        return self._store("names", rows.groupBy("column", "id").agg(F.min("name").alias("name")))[
-            0
-        ]
+        rows = rows.groupBy("column", "id").agg(F.min("name").alias("name"))
+        return self._store("names", rows)[0]
 
     def rejects(self, written: Sequence[Written]) -> None:
         for batch, checked in written:

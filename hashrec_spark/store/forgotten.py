@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -43,20 +44,27 @@ class Forgotten:
         columns = [c for c in (user_key(layout), TRUSTER, TRUSTEE) if c in rows.columns]
         for column in filter(None, columns):
             rows = rows.join(digests, F.expr(_digest(column)) == digests["digest"], "left_anti")
-            if (
-                "text" in rows.columns
-            ):  # a rejected line whose user could not be read may be anyone's
+            # A rejected line whose user could not be read may be anyone's.
+            if "text" in rows.columns:
                 rows = rows.withColumn("text", F.when(F.col(column).isNotNull(), F.col("text")))
         return rows
 
     def erase(self, key: str) -> None:
         """Remove the users, whose key column is ``key``, from every version of every table."""
         table = self.warehouse.table
-        for kind in ("interactions", "trust", "rejects", "lists"):
+
+        def erase_rows(kind: str) -> None:
             for column in (key, TRUSTER, TRUSTEE):
                 self.erase_from(table(kind), [column, column + INTEGER])
-        self.erase_from(table("entities"), ["id"], space=key)
-        self.erase_from(table("names"), ["id"], column=key)
+
+        with ThreadPoolExecutor() as pool:  # a merge is mostly planning, on one thread
+            work = [
+                pool.submit(erase_rows, k) for k in ("interactions", "trust", "rejects", "lists")
+            ]
+            work.append(pool.submit(self.erase_from, table("entities"), ["id"], space=key))
+            work.append(pool.submit(self.erase_from, table("names"), ["id"], column=key))
+        for future in work:
+            future.result()
         if (rejects := table("rejects").find()) is not None:
             groups = [
                 [c for c in own if c in rejects.columns] for own in ([key], [TRUSTER, TRUSTEE])
