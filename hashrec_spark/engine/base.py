@@ -46,6 +46,11 @@ class Blocks(ABC, Generic[T]):
     def map(self, function: Callable[[T], R], result_bytes: int = 0) -> Iterator[R]:
         """The results in block order. Past the budget, ``result_bytes`` arrive in several waves."""
 
+    def consume(self, function: Callable[[T], R], result_bytes: int = 0) -> Iterator[R]:
+        """``map``, for blocks that are needed this once, and so need never be kept."""
+        self.release()
+        return self.map(function, result_bytes)
+
     @abstractmethod
     def exchange(
         self,

@@ -53,18 +53,16 @@ class ConnectEngine(Engine):
 
     def scan(self, sources: Sequence[tuple[Source, Reader[T]]]) -> Blocks[T]:
         frames = cast("Sequence[tuple[DataFrame, Reader[T]]]", sources)  # it has no local disk
-        return self.keep(blobs.scan(frames).select(F.lit(0).alias("number"), "blob"), 1)
+        rows = blobs.scan(frames).select(F.lit(0).alias("number"), "blob")
+        return _Rows(self, rows, 1, keep=True)
 
     def spread(self, values: Sequence[T]) -> Blocks[T]:
         rows = pa.Table.from_batches(_batches(enumerate(values)))
-        return _Rows(self, self.spark.createDataFrame(rows, _SCHEMA), len(values))
+        return _Rows(self, self.spark.createDataFrame(rows, _SCHEMA), len(values), keep=False)
 
     def require_room(self, values: Iterable[Shared[Any]]) -> None:
         size = sum(len(value.pickled) for value in values if isinstance(value, _Inline))
         _refuse_past(MODEL_MB, size, "a model with its ids")
-
-    def keep(self, rows: DataFrame, count: int) -> Blocks[Any]:
-        return _Rows(self, self.shelf.put(rows) if self.shelf else rows.localCheckpoint(), count)
 
 
 class _Inline(Generic[T]):
@@ -87,8 +85,19 @@ class _Inline(Generic[T]):
 
 
 class _Rows(Blocks[T]):
-    def __init__(self, engine: ConnectEngine, rows: DataFrame, count: int) -> None:
-        self._engine, self._rows, self.count = engine, rows, count
+    def __init__(self, engine: ConnectEngine, rows: DataFrame, count: int, keep: bool) -> None:
+        self._engine, self._source, self.count, self._keep = engine, rows, count, keep
+
+    @cached_property
+    def _rows(self) -> DataFrame:
+        if not self._keep:
+            return self._source
+        shelf = self._engine.shelf
+        return shelf.put(self._source) if shelf else self._source.localCheckpoint()
+
+    def consume(self, function: Callable[[T], R], result_bytes: int = 0) -> Iterator[R]:
+        self._keep = False
+        return self.map(function)
 
     def map(self, function: Callable[[T], R], result_bytes: int = 0) -> Iterator[R]:
         def each(blocks: Numbered) -> Iterator[pa.RecordBatch]:
@@ -117,7 +126,7 @@ class _Rows(Blocks[T]):
         calls = calls.select(F.col("id").cast("int"), F.lit(pickle.dumps(None)))
         pieces = _mapped(self._rows, send, _SCHEMA).union(calls)
         grouped = pieces.repartition(count, "number").sortWithinPartitions("number")
-        return self._engine.keep(_mapped(grouped, receive, _SCHEMA), count)
+        return _Rows(self._engine, _mapped(grouped, receive, _SCHEMA), count, keep=True)
 
     def frame(self, function: Callable[[T], Iterable[pa.RecordBatch]], schema: str) -> DataFrame:
         def each(blocks: Numbered) -> Iterator[pa.RecordBatch]:

@@ -129,14 +129,13 @@ def index(engine: Engine, relations: Mapping[str, Relation]) -> Indexed:
 
     builders = {name: [ShardBuilder(engine) for _ in range(3)] for name in names}
     buckets = {name: np.zeros((2, 2**_BUCKET_BITS), np.int64) for name in names}
-    for found in ranges.map(lambda block: block, result_bytes=parts * 2**25):
+    for found in ranges.consume(lambda block: block, result_bytes=parts * 2**25):
         for name, (hashes, ids, origins, rows) in found.items():
             for builder, part in zip(builders[name], (hashes, ids, origins), strict=True):
                 builder.add(part)
             bucket = _bucket(hashes)
             buckets[name][0] += np.bincount(bucket, minlength=2**_BUCKET_BITS)
             buckets[name][1] += np.bincount(bucket, rows, 2**_BUCKET_BITS).astype(np.int64)
-    ranges.release()
     spaces = {}
     for name, columns_of_space in names.items():
         hashes, ids, origins = (builder.finish() for builder in builders[name])
@@ -151,9 +150,8 @@ def marked(engine: Engine, indexed: Indexed, relations: Mapping[str, Relation]) 
     for name, relation in relations.items():
         space = spaces[relation.spaces[0]]
         origins, chunks = np.array(space.origins.whole()), read(engine, {name: relation})
-        for found in chunks.map(partial(_found_in, space)):
+        for found in chunks.consume(partial(_found_in, space)):
             origins[found[found >= 0]] |= np.uint32(1 << len(space.columns))
-        chunks.release()
         spaces[space.name] = replace(
             space, origins=Sharded.of(engine, [origins]), columns=(*space.columns, (name, 0))
         )

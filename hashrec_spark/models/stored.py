@@ -80,10 +80,9 @@ def load(data: Data, description: Description, select: Select | None = None) -> 
         for blank in own.values()
     )
     builders: dict[tuple[str, str], ShardBuilder] = {}
-    for found in blocks.map(lambda block: block, size):
+    for found in blocks.consume(lambda block: block, size):
         for key, part in found.items():
             builders.setdefault(key, ShardBuilder(data.engine)).add(part)
-    blocks.release()
     shared = {name: _decode(array) for name, array in description["shared"].items()}
     return Parameters({key: builder.finish() for key, builder in builders.items()}, shared)
 

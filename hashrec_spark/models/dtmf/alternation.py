@@ -67,10 +67,8 @@ class Alternation:
     def begin(self, start: starts.Start, discrete: bool) -> None:
         """Set every side's codes, or factors, to what ``start`` gives."""
         work = [(s, span) for s in self.pairs for span in spans([self.data.spaces[s.space]])]
-        blocks = self.data.engine.spread(work)
-        results = blocks.map(partial(starts.run, self.readers, start), self._bytes(self.pairs))
-        self._keep(results, discrete)
-        blocks.release()
+        run, size = partial(starts.run, self.readers, start), self._bytes(self.pairs)
+        self._keep(self.data.engine.spread(work).consume(run, size), discrete)
 
     def sweep(self, discrete: bool, overshoot: float = 1) -> tuple[float, int]:
         """Update the users, then the items and trustees. Return the objective and the bits moved.

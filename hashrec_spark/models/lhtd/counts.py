@@ -38,10 +38,9 @@ def count(data: Data, reading: Reading, choices: int) -> dict[tuple[str, str], S
     pairs = regroup(data.blocks, partial(_pairs, reading, names), spaces)
     builders: dict[tuple[str, str], ShardBuilder] = defaultdict(lambda: ShardBuilder(data.engine))
     size = sum(len(space) * (8 + 6 * widths.get(space.name, 0)) for space in spaces)
-    for space, arrays in pairs.map(partial(_summarise, widths), size):
+    for space, arrays in pairs.consume(partial(_summarise, widths), size):
         for name, array in arrays.items():
             builders[space, name].add(array)
-    pairs.release()
     builders[names[-1], PLACE].add(np.arange(len(spaces[-1]), dtype=np.int32))
     return {key: builder.finish() for key, builder in builders.items()}
 
