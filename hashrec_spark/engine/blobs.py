@@ -13,8 +13,15 @@ from hashrec_spark.engine.base import Reader
 SCHEMA = "blob binary"
 
 
+def map_batches(frame: DataFrame, function: Reader[pa.RecordBatch], schema: str) -> DataFrame:
+    """``mapInArrow``, which by itself would take a dot in a column's name for a path."""
+    names = frame.columns
+    plain = frame.toDF(*(f"c{number}" for number in range(len(names))))
+    return plain.mapInArrow(lambda own: function(b.rename_columns(names) for b in own), schema)
+
+
 def scan(sources: Sequence[tuple[DataFrame, Reader[Any]]]) -> DataFrame:
-    frames = (frame.mapInArrow(partial(_pickled, read), SCHEMA) for frame, read in sources)
+    frames = (map_batches(frame, partial(_pickled, read), SCHEMA) for frame, read in sources)
     return reduce(lambda a, b: a.union(b), frames)
 
 

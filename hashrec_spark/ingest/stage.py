@@ -49,6 +49,8 @@ def load(
             links = pool.submit(writer.trust, stamps[1])
             names = pool.submit(writer.names)
         record = _record(settings, plan, base, rows.result(), links.result(), run_id)
+        if previous and base:
+            _require_whole_trust(previous, record)
         writer.rejects([written for written in (rows.result(), links.result()) if written])
         found = {"names": names.result() or (base and base.names)}
     except BaseException:
@@ -74,6 +76,15 @@ def _replaces(stamps: Stamps, batches: Sequence[Batch]) -> bool:
     """Whether these are all the earlier inputs again, of which some have changed."""
     taken = _taken(batches)
     return all(path in stamps for _, path in taken) and any(stamps[p] != s for s, p in taken)
+
+
+def _require_whole_trust(previous: Ingest, record: Ingest) -> None:
+    before, now = (sum(batch.read for batch in own.trust) for own in (previous, record))
+    if 2 * now < before:
+        raise DataError(
+            f"The trust input has changed, and has {now:,} rows where it had {before:,}. Put new "
+            "links under a new name, or ingest everything without input.append."
+        )
 
 
 def _unseen(stamps: Stamps, batches: Sequence[Batch]) -> Stamps:

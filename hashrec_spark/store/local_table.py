@@ -29,6 +29,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StringType, StructField, StructType
 
 from hashrec_spark.engine.base import Made
+from hashrec_spark.engine.blobs import map_batches
 from hashrec_spark.engine.files import on_local_disk
 from hashrec_spark.engine.sources import ParquetFiles, Source
 from hashrec_spark.errors import StoreError
@@ -217,5 +218,5 @@ def _write_files(
     if isinstance(rows, Made):
         each = rows.blocks.map(partial(parquet.write_block, folder, rows.function))
         return cast(StructType, StructType.fromDDL(rows.schema)), list(chain.from_iterable(each))
-    found = rows.mapInArrow(partial(parquet.write_partition, folder), parquet.WRITTEN).collect()
+    found = map_batches(rows, partial(parquet.write_partition, folder), parquet.WRITTEN).collect()
     return rows.schema, [parquet.Written(*row) for row in found]

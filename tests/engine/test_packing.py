@@ -48,14 +48,14 @@ def test_repeats_merge_by_the_rule_in_any_partitioning(rows, meaning, partition)
 
 
 def test_indexes_past_one_digit_of_the_sort_stay_with_their_ids():
-    ids = np.arange(70_000)
+    ids = np.arange(140_000)
     data = prepare(
         LocalEngine(), RATINGS, pa.table({"user": ids % 3, "item": ids, "value": ids / 1})
     )
     assert unpacked(data) == {(str(i % 3), str(i)): i for i in ids}
     for block in data.blocks.values:
         entries = block.part("interactions")
-        assert (np.diff(entries.rows * 70_000 + entries.columns) > 0).all()
+        assert (np.diff(entries.rows * 140_000 + entries.columns) > 0).all()
 
 
 def test_ids_with_one_hash_stay_apart(monkeypatch):

@@ -131,6 +131,11 @@ def test_appending_takes_a_refreshed_trust_file_in_place_of_the_old(warehouse, t
     assert second.interactions == first.interactions
     assert stored(warehouse, second, "trust") == {(1, 3, 1.0): 1, (1, 4, 1.0): 1}
 
+    (tmp_path / "b.csv").write_text("")
+    (tmp_path / "a.csv").write_text("")
+    with pytest.raises(DataError, match="0 rows where it had 2"):
+        load(warehouse, given, "run", second)
+
     (tmp_path / "a.csv").write_text("truster,trustee\n1,5")
     alone = given.model_copy(update={"trust": f"{tmp_path}/a.csv"})
     with pytest.raises(DataError, match=r"a\.csv has changed"):  # it would lose the links of b.csv

@@ -77,6 +77,11 @@ def test_an_export_reaches_another_file_system(rows, tmp_path, single):
     )
 
 
+def test_a_column_may_have_a_dot_in_its_name(rows, tmp_path):
+    write(rows.toDF("rank", "item.id"), tmp_path / "out.parquet")
+    assert pd.read_parquet(tmp_path / "out.parquet")["item.id"].tolist() == FORMULAS + HARMLESS
+
+
 def test_a_failed_export_leaves_the_earlier_one(rows, tmp_path):
     (tmp_path / "out.csv").write_text("yesterday")
     with pytest.raises(Exception, match="broken"):

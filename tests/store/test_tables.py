@@ -171,7 +171,7 @@ def test_ids_of_any_type_are_published_as_they_are(spark, tmp_path):
         "timestamp'1024-01-31 12:00'",
     )
     for values in (kinds, ["timestamp_ntz'2024-01-31 12:00'"]):
-        rows = spark.range(1).selectExpr(*(f"{value} c{n}" for n, value in enumerate(values)))
+        rows = spark.range(1).selectExpr(*(f"{value} `c.{n}`" for n, value in enumerate(values)))
         table_at(spark, path := f"{tmp_path}/{len(values)}").replace(rows)
         found = spark.read.format("delta").load(path)
         assert found.dtypes == rows.dtypes
