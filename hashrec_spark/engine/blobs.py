@@ -1,7 +1,7 @@
 """Python values in transit through a DataFrame, as rows of one binary column."""
 
 import pickle
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial, reduce
 from typing import Any
 
@@ -13,7 +13,9 @@ from hashrec_spark.engine.base import Reader
 SCHEMA = "blob binary"
 
 
-def map_batches(frame: DataFrame, function: Reader[pa.RecordBatch], schema: str) -> DataFrame:
+def map_batches(
+    frame: DataFrame, function: Callable[..., Iterator[pa.RecordBatch]], schema: str
+) -> DataFrame:
     """``mapInArrow``, which by itself would take a dot in a column's name for a path."""
     names = frame.columns
     plain = frame.toDF(*(f"c{number}" for number in range(len(names))))
