@@ -37,7 +37,8 @@ class Syntax:
     @cached_property
     def unclosed(self) -> str:
         """Matches a line that ends inside a quoted field."""
-        whole = rf'(?> *{QUOTED} *?(?:{self.between})|(?! *"{_INSIDE}\Z).*?(?:{self.between}))'
+        last = rf' *"{_INSIDE}(?:" *)?\Z'
+        whole = rf"(?> *{QUOTED} *?(?:{self.between})|(?!{last}).*?(?:{self.between}))"
         return rf'(?s)\A{whole}*+ *"{_INSIDE}\Z'
 
     @cached_property

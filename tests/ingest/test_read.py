@@ -60,6 +60,12 @@ def test_a_file_with_every_text_in_quotes(spark, tmp_path, separator):
     assert rows(found.interactions) == {("1", item, 2.0): 1 for item in (*items, '5"')}
 
 
+def test_a_last_field_may_end_in_a_quoted_separator(spark, tmp_path):
+    (tmp_path / "f.csv").write_text('user,item\n1,"a,"\n2,"b"\n')
+    found = read(spark, tmp_path / "f.csv", max_rejected=0)
+    assert rows(found.interactions) == {(1, "a,", 1.0): 1, (2, "b", 1.0): 1}
+
+
 def test_late_rows_undo_what_the_first_ones_suggested(spark, tmp_path):
     late = '4294967297,007,1\n1,7,1\n1,"a\nb",1\n1,"open,1\n1,9223372036854775808,1\n'
     (tmp_path / "f.csv").write_text(MANY + late)

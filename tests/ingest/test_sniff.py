@@ -2,7 +2,7 @@ import csv
 import io
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from hashrec_spark.errors import DataError
@@ -124,6 +124,7 @@ CELL = st.text('ab,;"\n é', max_size=5).map(lambda text: text.strip(" "))
 
 
 @given(st.lists(st.lists(CELL, min_size=2, max_size=4), max_size=5), st.sampled_from(",;\t|"))
+@example([["", "\n,"], ["1", "a,"], ["2", '"']], ",")
 def test_what_the_csv_module_writes_is_read_back(rows, separator):
     saved = io.StringIO()
     csv.writer(saved, delimiter=separator, lineterminator="\n").writerows(rows)
