@@ -83,5 +83,5 @@ def warm_up(options):
     fresh_run(planted(options, "small", SMALL))
 
 
-def median(runs):
-    return sorted(runs, key=lambda stages: stages["whole"])[len(runs) // 2]
+def median(runs, parts=("whole",)):
+    return sorted(runs, key=lambda run: sum(run[part] for part in parts))[len(runs) // 2]

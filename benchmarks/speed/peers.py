@@ -43,7 +43,7 @@ def compare(options, inputs):
     figures = {
         "run": common.median(runs),
         "run through Spark's Delta": through_spark(inputs),
-        "estimator": middle([estimator(inputs) for _ in range(ROUNDS)]),
+        "estimator": common.median([estimator(inputs) for _ in range(ROUNDS)], ("fit", "top")),
         "implicit": in_one_process(ratings),
         "mllib": mllib(
             ratings, common.planted(options, "small", common.SMALL)["input.interactions"]
@@ -56,10 +56,6 @@ def through_spark(inputs):
     """As on a cluster or in a catalog, where every table goes through Delta's connector."""
     with mock.patch.object(local_table, "on_local_disk", return_value=False):
         return common.median([common.fresh_run(inputs) for _ in range(ROUNDS)])
-
-
-def middle(rounds):
-    return sorted(rounds, key=lambda times: times["fit"] + times["top"])[ROUNDS // 2]
 
 
 def estimator(inputs):

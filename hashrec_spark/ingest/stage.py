@@ -56,15 +56,11 @@ def load(
     except BaseException:
         writer.undo()
         raise
-    if previous and base and _rows(record) == _rows(previous):
+    if previous and base and record.batches == previous.batches:
         writer.undo()
         return previous
     # An appended ingest holds more than these inputs, so it never stands in for them.
     return record.model_copy(update=found | {"fingerprint": None if base else fingerprint})
-
-
-def _rows(record: Ingest) -> tuple[Batch, ...]:
-    return (*record.interactions, *record.trust)
 
 
 def _taken(batches: Sequence[Batch]) -> set[tuple[str, ...]]:

@@ -25,7 +25,7 @@ def destination(run: Run) -> Destination:
     for edition in editions_of(config.input.dataset) if config.input.dataset else ():
         given += [f"{config.input.path}/*{file}*" for file in edition.files]
     given += [getattr(config.recommend, key) for key in ("queries", "allow", "deny", "exclude")]
-    batches = chain.from_iterable((*ingest.interactions, *ingest.trust) for ingest in ingests)
+    batches = chain.from_iterable(ingest.batches for ingest in ingests)
     read = [entry.partition(" ")[2] for batch in batches for entry in batch.inputs]
     kinds = (*VERSIONED, "versions", "recommendations", "forgotten", "evaluations")
     own = [run.warehouse.table(kind).location for kind in kinds]

@@ -66,4 +66,4 @@ def take_back(run: Run, record: Ingest, previous: Ingest | None) -> None:
 
 
 def _versions(record: Ingest) -> list[str]:
-    return [batch.id for batch in (*record.interactions, *record.trust)] + [record.names or ""]
+    return [batch.id for batch in record.batches] + [record.names or ""]

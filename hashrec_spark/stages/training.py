@@ -90,7 +90,7 @@ class _Job:
         self.run, self.ingest, self.settings = run, ingest, settings
         self.started_from = current.id if current else None
         described = [
-            [batch.id for batch in (*ingest.interactions, *ingest.trust)],
+            [batch.id for batch in ingest.batches],
             ingest.layout.values,
             settings.model_dump(),
             run.config.engine.block_size,

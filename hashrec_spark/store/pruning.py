@@ -42,7 +42,7 @@ def prune(registry: Registry, keep: int) -> int:
     needed |= {verdict.id for verdict in registry.all(Verdict) if verdict.model in needed}
     for ingest in registry.all(Ingest):
         if ingest.id in needed:
-            needed |= {batch.id for batch in (*ingest.interactions, *ingest.trust)}
+            needed |= {batch.id for batch in ingest.batches}
             needed.add(ingest.names or ingest.id)
 
     gone = {record.id for record in registry.records} - needed

@@ -67,6 +67,10 @@ class Ingest(Record):
     counts: dict[str, int] = Field(default_factory=dict)
     """Entities of each kind, and distinct interactions and links."""
 
+    @property
+    def batches(self) -> tuple[Batch, ...]:
+        return (*self.interactions, *self.trust)
+
 
 class Model(Record):
     kind = "model"
