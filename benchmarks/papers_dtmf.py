@@ -9,7 +9,7 @@ from benchmarks.quality_data import Public
 from hashrec_spark.evaluation import baselines, plots, results
 from hashrec_spark.evaluation.methods import Result
 from hashrec_spark.evaluation.settings import EvaluateSettings
-from hashrec_spark.models.dtmf.settings import DTMFSettings
+from hashrec_spark.families.dtmf.settings import DTMFSettings
 
 BITS = 8
 LAMBDAS = (0.0001, 0.01, 0.1, 1, 10, 100, 1000)

@@ -7,11 +7,11 @@ import numpy as np
 from benchmarks.quality_data import Public
 from hashrec_spark.evaluation import plots
 from hashrec_spark.evaluation.settings import EvaluateSettings
+from hashrec_spark.families.base import CODES
+from hashrec_spark.families.lhtd.settings import LHTDSettings
+from hashrec_spark.families.lhtd.trainer import RELAXED
 from hashrec_spark.kernels.adagrad import SUMS
 from hashrec_spark.kernels.bits import unpack
-from hashrec_spark.models.base import CODES
-from hashrec_spark.models.lhtd.settings import LHTDSettings
-from hashrec_spark.models.lhtd.trainer import RELAXED
 
 LENGTHS = (8, 16, 24, 32)
 MUS = (0, 0.25, 0.5, 1)

@@ -20,8 +20,8 @@ from hashrec_spark.evaluation.baselines import ByQuery
 from hashrec_spark.evaluation.methods import HAMMING, MODEL
 from hashrec_spark.evaluation.search import best, search, usual_grid
 from hashrec_spark.evaluation.settings import EvaluateSettings
-from hashrec_spark.models.data import INTERACTIONS
-from hashrec_spark.models.dtmf.settings import DTMFSettings
+from hashrec_spark.families.data import INTERACTIONS
+from hashrec_spark.families.dtmf.settings import DTMFSettings
 
 SPLITS = {"lastfm": "random", "douban-book": "random", "epinions": "random"}
 SPLITS |= {"ml-latest-small": "time"}

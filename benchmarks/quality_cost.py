@@ -9,7 +9,7 @@ import tempfile
 import time
 
 from benchmarks.quality_data import SETS, parser
-from hashrec_spark import pipeline
+from hashrec_spark.api import commands as pipeline
 from hashrec_spark.config import Config
 from hashrec_spark.engine.session import get_session
 

@@ -17,10 +17,10 @@ from hashrec_spark.evaluation import splits
 from hashrec_spark.evaluation.holdout import Holdout
 from hashrec_spark.evaluation.methods import Comparison
 from hashrec_spark.evaluation.settings import EvaluateSettings
-from hashrec_spark.ingest.read import read_input
-from hashrec_spark.ingest.settings import InputSettings
+from hashrec_spark.io.input.read import read_input
+from hashrec_spark.io.input.settings import InputSettings
 from hashrec_spark.layout import Layout
-from hashrec_spark.recommend.settings import RecommendSettings
+from hashrec_spark.lists.settings import RecommendSettings
 from tests.local_engine import LocalEngine
 
 _LASTFM = {"dataset": "lastfm", "path": "hetrec2011-lastfm-2k.zip"}

@@ -15,13 +15,13 @@ from hashrec_spark.config import load_config
 from hashrec_spark.engine.session import get_session
 from hashrec_spark.evaluation.splits import at_random
 from hashrec_spark.evaluation.tensor_baselines import by_counts, source_sets
-from hashrec_spark.ingest.read import read_input
-from hashrec_spark.models.base import train
-from hashrec_spark.models.data import prepare
-from hashrec_spark.models.lhtd.settings import LHTDSettings
-from hashrec_spark.models.lhtd.trainer import LHTDTrainer
-from hashrec_spark.recommend import filters, tensor
-from hashrec_spark.recommend.settings import RecommendSettings
+from hashrec_spark.families.base import train
+from hashrec_spark.families.data import prepare
+from hashrec_spark.families.lhtd.settings import LHTDSettings
+from hashrec_spark.families.lhtd.trainer import LHTDTrainer
+from hashrec_spark.io.input.read import read_input
+from hashrec_spark.lists import filters, tensor
+from hashrec_spark.lists.settings import RecommendSettings
 from tests.local_engine import LocalEngine
 
 K = 10

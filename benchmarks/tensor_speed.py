@@ -16,13 +16,13 @@ from hashrec_spark.engine.rdd import RddEngine
 from hashrec_spark.engine.session import get_session
 from hashrec_spark.engine.settings import EngineSettings
 from hashrec_spark.evaluation.splits import draw
+from hashrec_spark.families.data import prepare
+from hashrec_spark.families.lhtd.rounds import Round
+from hashrec_spark.families.lhtd.rows import owning_column
+from hashrec_spark.families.lhtd.settings import LHTDSettings
+from hashrec_spark.families.lhtd.trainer import LHTDTrainer
 from hashrec_spark.kernels import tensor_ranking
 from hashrec_spark.layout import VALUE, Layout
-from hashrec_spark.models.data import prepare
-from hashrec_spark.models.lhtd.rounds import Round
-from hashrec_spark.models.lhtd.rows import owning_column
-from hashrec_spark.models.lhtd.settings import LHTDSettings
-from hashrec_spark.models.lhtd.trainer import LHTDTrainer
 
 LAYOUT = Layout(names=("user", "item", "tag"))
 ITEMS, TAGS, TASTES = 100_000, 10_000, 50

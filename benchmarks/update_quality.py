@@ -10,7 +10,7 @@ held out.
 import numpy as np
 
 from hashrec_spark.evaluation.generated import DOUBAN
-from hashrec_spark.models.dtmf.update import fold_in
+from hashrec_spark.families.dtmf.update import fold_in
 from tests.support import fit, lists, planted, start_from
 
 

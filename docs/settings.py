@@ -10,9 +10,9 @@ from pydantic.alias_generators import to_camel
 from pydantic.fields import FieldInfo
 
 from hashrec_spark.config import Config
+from hashrec_spark.families.dtmf.settings import DTMFSettings
+from hashrec_spark.families.lhtd.settings import LHTDSettings
 from hashrec_spark.ml.params import Columns, Context, ValueColumns
-from hashrec_spark.models.dtmf.settings import DTMFSettings
-from hashrec_spark.models.lhtd.settings import LHTDSettings
 from hashrec_spark.settings import Settings
 
 PAGE = Path(__file__).with_suffix(".md")
@@ -74,7 +74,8 @@ def _kind(annotation: Any) -> str:
         return " or ".join(_kind(part) for part in parts if part is not NoneType)
     if origin is tuple and get_origin(parts[0]) is Literal:
         return f"list of {_kind(parts[0])}"
-    return _KINDS[origin or annotation]
+    is_section = isinstance(annotation, type) and issubclass(annotation, Settings)
+    return _KINDS[dict if is_section else origin or annotation]
 
 
 def _cell(text: str | None) -> str:

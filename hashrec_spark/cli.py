@@ -118,7 +118,7 @@ def _dispatch(options: argparse.Namespace) -> None:
     if options.command == "fetch":
         from pathlib import Path
 
-        from hashrec_spark.ingest.fetch import fetch
+        from hashrec_spark.research.fetch import fetch
 
         print(fetch(options.dataset, Path(options.to)))
         return
@@ -137,7 +137,7 @@ def _dispatch(options: argparse.Namespace) -> None:
 
         demo(spark, options.warehouse)
         return
-    from hashrec_spark import pipeline
+    from hashrec_spark.api import commands as pipeline
 
     if options.command == "models":
         print(pipeline.models(config, options.action, options.model))

@@ -13,11 +13,11 @@ from pydantic import Field, ValidationError, model_validator
 from hashrec_spark.engine.settings import EngineSettings
 from hashrec_spark.errors import ConfigError
 from hashrec_spark.evaluation.settings import EvaluateSettings, TuneSettings
-from hashrec_spark.ingest.settings import InputSettings
-from hashrec_spark.models.dtmf.settings import DTMFSettings
-from hashrec_spark.models.lhtd.settings import LHTDSettings
-from hashrec_spark.models.settings import ModelSettings
-from hashrec_spark.recommend.settings import ExportSettings, RecommendSettings
+from hashrec_spark.families.dtmf.settings import DTMFSettings
+from hashrec_spark.families.lhtd.settings import LHTDSettings
+from hashrec_spark.families.settings import ModelSettings
+from hashrec_spark.io.input.settings import InputSettings
+from hashrec_spark.lists.settings import ExportSettings, RecommendSettings
 from hashrec_spark.settings import Settings
 from hashrec_spark.tracking import MLflowSettings
 

@@ -11,10 +11,10 @@ from pyarrow import csv
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
+from hashrec_spark.api.commands import execute
 from hashrec_spark.config import load_config
 from hashrec_spark.evaluation import generated
-from hashrec_spark.pipeline import execute
-from hashrec_spark.store.warehouse import Warehouse
+from hashrec_spark.warehouse.warehouse import Warehouse
 
 _TASTES = np.array(["jazz", "metal", "folk", "techno", "opera", "soul"])
 _SIZE = generated.Size(users=3000, items=1200, ratings=90_000, links=15_000, groups=len(_TASTES))

@@ -3,7 +3,8 @@
 Interactions are ``(*keys, value, time)`` and trust links ``(truster, trustee, value)``. An id
 is a ``bigint`` or a ``string``, and an integer equals its decimal text. ``value`` is a double, 1
 where the input has none. ``time``, which may be absent or null, is milliseconds since 1970. Repeats
-are kept as they came, and are merged when the rows are packed.
+are kept as they came, and are merged when the rows are packed. Interactions of users and items may
+also have ``event``, as lower-case text, and ``basket``, as a bigint or null.
 """
 
 from typing import Literal
@@ -11,7 +12,7 @@ from typing import Literal
 from hashrec_spark.settings import Settings
 
 USER, ITEM, TRUSTER, TRUSTEE = "user", "item", "truster", "trustee"
-VALUE, TIME = "value", "time"
+VALUE, TIME, EVENT, BASKET = "value", "time", "event", "basket"
 LIST_COLUMNS = ("rank", "score", "origin")
 
 
@@ -31,6 +32,10 @@ class Layout(Settings):
     """The Spark SQL type that each id column came in, and goes out in."""
     values: Literal["rating", "count"] = "count"
     """What a value means."""
+    events: tuple[str, ...] = ()
+    """The values of the column ``event``, in lower case and sorted. Empty without that column."""
+    goal: tuple[str, ...] = ()
+    """The events that lists should bring about, and that count as seen. Empty means all."""
 
     @property
     def keys(self) -> tuple[str, ...]:

@@ -32,7 +32,7 @@ class MLflowSettings(Settings):
 
 
 class Tracker:
-    """Made before the work, so that a missing library is reported at once."""
+    """BlockRows before the work, so that a missing library is reported at once."""
 
     def __init__(self, settings: MLflowSettings, name: str, run_id: str) -> None:
         if settings.experiment and find_spec("mlflow") is None:

@@ -9,13 +9,13 @@ from scipy import sparse
 
 from hashrec_spark.arrays import Csr
 from hashrec_spark.evaluation import generated
+from hashrec_spark.families import base, stored
+from hashrec_spark.families.data import prepare
+from hashrec_spark.families.dtmf.settings import DTMFSettings
+from hashrec_spark.families.dtmf.trainer import DTMFTrainer
 from hashrec_spark.layout import Layout
-from hashrec_spark.models import base, stored
-from hashrec_spark.models.data import prepare
-from hashrec_spark.models.dtmf.settings import DTMFSettings
-from hashrec_spark.models.dtmf.trainer import DTMFTrainer
-from hashrec_spark.recommend import filters, matrix
-from hashrec_spark.recommend.settings import RecommendSettings
+from hashrec_spark.lists import filters, matrix
+from hashrec_spark.lists.settings import RecommendSettings
 from tests.local_engine import LocalEngine
 
 SIZE = generated.Size(users=400, items=240, ratings=8000, links=1600, groups=4)

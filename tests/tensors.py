@@ -1,17 +1,17 @@
-"""Made-up tensors, and LHTD from rows to lists without Spark."""
+"""BlockRows-up tensors, and LHTD from rows to lists without Spark."""
 
 import numpy as np
 import pyarrow as pa
 
+from hashrec_spark.families import stored
+from hashrec_spark.families.base import train
+from hashrec_spark.families.data import prepare
+from hashrec_spark.families.lhtd.settings import LHTDSettings
+from hashrec_spark.families.lhtd.trainer import LHTDTrainer
+from hashrec_spark.families.lhtd.update import fold_in
 from hashrec_spark.layout import VALUE, Layout, key_columns
-from hashrec_spark.models import stored
-from hashrec_spark.models.base import train
-from hashrec_spark.models.data import prepare
-from hashrec_spark.models.lhtd.settings import LHTDSettings
-from hashrec_spark.models.lhtd.trainer import LHTDTrainer
-from hashrec_spark.models.lhtd.update import fold_in
-from hashrec_spark.recommend import filters, tensor
-from hashrec_spark.recommend.settings import RecommendSettings
+from hashrec_spark.lists import filters, tensor
+from hashrec_spark.lists.settings import RecommendSettings
 from tests.local_engine import LocalEngine
 from tests.support import selecting
 

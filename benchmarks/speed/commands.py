@@ -14,7 +14,8 @@ import pyarrow.parquet as pq
 from pyarrow import csv
 
 from benchmarks.speed import common
-from hashrec_spark import DTMF, DTMFModel, pipeline
+from hashrec_spark import DTMF, DTMFModel
+from hashrec_spark.api import commands as pipeline
 from hashrec_spark.config import load_config
 from hashrec_spark.engine.session import get_session
 from hashrec_spark.evaluation import generated

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from hashrec_spark import pipeline
+from hashrec_spark.api import commands as pipeline
 from hashrec_spark.config import load_config
 from hashrec_spark.engine.session import get_session
 from hashrec_spark.evaluation import generated

@@ -14,9 +14,9 @@ from hashrec_spark import DTMF
 from hashrec_spark.engine.session import get_session
 from hashrec_spark.evaluation.als import Baseline
 from hashrec_spark.evaluation.settings import ALSSettings
-from hashrec_spark.ingest.read import read_input
-from hashrec_spark.ingest.settings import InputSettings
-from hashrec_spark.store import local_table
+from hashrec_spark.io import local_table
+from hashrec_spark.io.input.read import read_input
+from hashrec_spark.io.input.settings import InputSettings
 
 BLOCKS = (2, 4, 10)
 ROUNDS = 3

@@ -16,13 +16,13 @@ from hashrec_spark.engine.choice import engine_for
 from hashrec_spark.engine.session import get_session
 from hashrec_spark.engine.settings import EngineSettings
 from hashrec_spark.evaluation.generated import Size
+from hashrec_spark.families.base import train
+from hashrec_spark.families.data import prepare
+from hashrec_spark.families.dtmf.settings import DTMFSettings
+from hashrec_spark.families.dtmf.trainer import DTMFTrainer
 from hashrec_spark.kernels.bits import popcount
 from hashrec_spark.kernels.topk import catalogue, nearest
 from hashrec_spark.layout import Layout
-from hashrec_spark.models.base import train
-from hashrec_spark.models.data import prepare
-from hashrec_spark.models.dtmf.settings import DTMFSettings
-from hashrec_spark.models.dtmf.trainer import DTMFTrainer
 
 BITS = (64, 128, 256)
 QUERIES = 1024

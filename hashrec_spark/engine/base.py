@@ -69,7 +69,7 @@ class Blocks(ABC, Generic[T]):
 
 
 @dataclass(frozen=True)
-class Made:
+class BlockRows:
     """The rows that ``function`` makes of each block, when they are used or stored."""
 
     blocks: Blocks[Any]

@@ -22,7 +22,7 @@ class Chunk:
     relation: str
     ids: list[pa.Array]
     """For each id column, its distinct ids as text."""
-    codes: list[Array]
+    positions: list[Array]
     """For each id column, each row's place in ``ids``."""
     payload: dict[str, Array]
     """The other columns: doubles as float32, integers as int64, binary as (n, width) uint8."""

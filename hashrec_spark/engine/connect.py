@@ -31,7 +31,7 @@ _SCHEMA = "number int, blob binary"
 Numbered = Iterable[tuple[int, Any]]
 
 
-class Shelf(Protocol):
+class BlockStore(Protocol):
     def put(self, rows: DataFrame) -> DataFrame:
         """Compute the rows now, and return a frame that reads them back."""
         ...
@@ -40,13 +40,15 @@ class Shelf(Protocol):
 
 
 class ConnectEngine(Engine):
-    """Without a shelf, blocks are local checkpoints, which go when nothing refers to them."""
+    """Without a store, blocks are local checkpoints, which go when nothing refers to them."""
 
-    def __init__(self, spark: SparkSession, settings: EngineSettings, shelf: Shelf | None) -> None:
+    def __init__(
+        self, spark: SparkSession, settings: EngineSettings, store: BlockStore | None
+    ) -> None:
         super().__init__(settings)
-        self.spark, self.shelf = spark, shelf
-        if shelf:
-            self.held.add(shelf)
+        self.spark, self.store = spark, store
+        if store:
+            self.held.add(store)
 
     def share(self, value: T) -> _Inline[T]:
         return _Inline(pickle.dumps(value, pickle.HIGHEST_PROTOCOL))
@@ -54,11 +56,13 @@ class ConnectEngine(Engine):
     def scan(self, sources: Sequence[tuple[Source, Reader[T]]]) -> Blocks[T]:
         frames = cast("Sequence[tuple[DataFrame, Reader[T]]]", sources)  # it has no local disk
         rows = blobs.scan(frames).select(F.lit(0).alias("number"), "blob")
-        return _Rows(self, rows, 1, keep=True)
+        return _TableBlocks(self, rows, 1, keep=True)
 
     def spread(self, values: Sequence[T]) -> Blocks[T]:
         rows = pa.Table.from_batches(_batches(enumerate(values)))
-        return _Rows(self, self.spark.createDataFrame(rows, _SCHEMA), len(values), keep=False)
+        return _TableBlocks(
+            self, self.spark.createDataFrame(rows, _SCHEMA), len(values), keep=False
+        )
 
     def require_room(self, values: Iterable[Shared[Any]]) -> None:
         size = sum(len(value.pickled) for value in values if isinstance(value, _Inline))
@@ -84,7 +88,7 @@ class _Inline(Generic[T]):
         """Nothing but Python holds it."""
 
 
-class _Rows(Blocks[T]):
+class _TableBlocks(Blocks[T]):
     def __init__(self, engine: ConnectEngine, rows: DataFrame, count: int, keep: bool) -> None:
         self._engine, self._source, self.count, self._keep = engine, rows, count, keep
 
@@ -92,8 +96,8 @@ class _Rows(Blocks[T]):
     def _rows(self) -> DataFrame:
         if not self._keep:
             return self._source
-        shelf = self._engine.shelf
-        return shelf.put(self._source) if shelf else self._source.localCheckpoint()
+        store = self._engine.store
+        return store.put(self._source) if store else self._source.localCheckpoint()
 
     def consume(self, function: Callable[[T], R], result_bytes: int = 0) -> Iterator[R]:
         self._keep = False
@@ -126,7 +130,7 @@ class _Rows(Blocks[T]):
         calls = calls.select(F.col("id").cast("int"), F.lit(pickle.dumps(None)))
         pieces = _mapped(self._rows, send, _SCHEMA).union(calls)
         grouped = pieces.repartition(count, "number").sortWithinPartitions("number")
-        return _Rows(self._engine, _mapped(grouped, receive, _SCHEMA), count, keep=True)
+        return _TableBlocks(self._engine, _mapped(grouped, receive, _SCHEMA), count, keep=True)
 
     def frame(self, function: Callable[[T], Iterable[pa.RecordBatch]], schema: str) -> DataFrame:
         def each(blocks: Numbered) -> Iterator[pa.RecordBatch]:
@@ -135,7 +139,7 @@ class _Rows(Blocks[T]):
         return _mapped(self._rows, each, schema)
 
     def release(self) -> None:
-        """The shelf is cleared in one commit, when the engine closes."""
+        """The store is cleared in one commit, when the engine closes."""
 
 
 def _mapped(

@@ -63,7 +63,7 @@ class View(NamedTuple):
 
 
 def spans(spaces: Iterable[Space]) -> list[Span]:
-    return [Span(space.name, *ends) for space in spaces for ends in pairwise(space.cuts)]
+    return [Span(space.name, *ends) for space in spaces for ends in pairwise(space.bounds)]
 
 
 def pack(data: Indexed, views: Mapping[str, View]) -> Blocks[Block]:
@@ -116,7 +116,7 @@ def _viewed(
     own = {name: view for name, view in views.items() if view.relation == chunk.relation}
     names = relations[chunk.relation]
     indexes = {
-        column: spaces[names[column]].find(chunk.ids[column]).take(chunk.codes[column])
+        column: spaces[names[column]].find(chunk.ids[column]).take(chunk.positions[column])
         for column in {column for view in own.values() for column in view.columns}
     }
     for name, view in own.items():

@@ -57,7 +57,7 @@ class ParquetFiles:
 
 
 Source: TypeAlias = "DataFrame | ParquetFiles"
-Rows: TypeAlias = "Source | list[Source]"
+Sources: TypeAlias = "Source | list[Source]"
 """In a list, each may have its own types for the ids."""
 
 

@@ -18,7 +18,7 @@ from hashrec_spark.arrays import Array
 from hashrec_spark.engine.base import Blocks, Engine
 from hashrec_spark.engine.chunks import Chunk, read_chunks
 from hashrec_spark.engine.sharded import ShardBuilder, Sharded
-from hashrec_spark.engine.sources import Rows
+from hashrec_spark.engine.sources import Sources
 from hashrec_spark.errors import DataError
 from hashrec_spark.kernels.bits import hash_texts
 
@@ -31,9 +31,9 @@ _FEWEST_BLOCKS = 4
 class Relation:
     """Rows whose first columns are ids, never null, in the named spaces."""
 
-    rows: Rows
+    rows: Sources
     spaces: tuple[str, ...]
-    weighs: bool = False
+    balances: bool = False
     """Whether its rows count when blocks are balanced."""
 
 
@@ -46,15 +46,15 @@ class Space:
     """uint64, ascending. They also seed whatever is random about an entity."""
     ids: Sharded
     """Arrow text."""
-    origins: Sharded
+    membership: Sharded
     """uint32: a bit for each of ``columns`` in which the id occurs."""
     columns: tuple[tuple[str, int], ...]
     """Every id column of the space, as a relation and a position."""
-    cuts: tuple[int, ...]
+    bounds: tuple[int, ...]
     """The first index of each block, then the number of entities. Balanced by interactions."""
 
     def __len__(self) -> int:
-        return self.cuts[-1]
+        return self.bounds[-1]
 
     def has(self, relation: str) -> bool:
         return any(name == relation for name, _ in self.columns)
@@ -68,7 +68,9 @@ class Space:
             for bit, (name, position) in enumerate(self.columns)
             if name in relations and column in (None, position)
         )
-        return np.asarray(self.origins.slice(start, len(self) if stop is None else stop) & bits > 0)
+        return np.asarray(
+            self.membership.slice(start, len(self) if stop is None else stop) & bits > 0
+        )
 
     def find(self, ids: pa.Array) -> Array:
         """The int32 indexes of ids, and -1 for those that are not in this space."""
@@ -121,26 +123,26 @@ def index(engine: Engine, relations: Mapping[str, Relation]) -> Indexed:
         for position, space in enumerate(own):
             names.setdefault(space, []).append((relation, position))
     chunks = read(engine, relations)
-    weighing = {name for name, relation in relations.items() if relation.weighs}
+    balancing = {name for name, relation in relations.items() if relation.balances}
     parts = min(max(chunks.count // 4, 1), 2**_BUCKET_BITS)
     ranges = chunks.exchange(
-        partial(_split_ids, weighing, parts), partial(_merge_ids, names), parts
+        partial(_split_ids, balancing, parts), partial(_merge_ids, names), parts
     )
 
     builders = {name: [ShardBuilder(engine) for _ in range(3)] for name in names}
     buckets = {name: np.zeros((2, 2**_BUCKET_BITS), np.int64) for name in names}
     for found in ranges.consume(lambda block: block, result_bytes=parts * 2**25):
-        for name, (hashes, ids, origins, rows) in found.items():
-            for builder, part in zip(builders[name], (hashes, ids, origins), strict=True):
+        for name, (hashes, ids, membership, rows) in found.items():
+            for builder, part in zip(builders[name], (hashes, ids, membership), strict=True):
                 builder.add(part)
             bucket = _bucket(hashes)
             buckets[name][0] += np.bincount(bucket, minlength=2**_BUCKET_BITS)
             buckets[name][1] += np.bincount(bucket, rows, 2**_BUCKET_BITS).astype(np.int64)
     spaces = {}
     for name, columns_of_space in names.items():
-        hashes, ids, origins = (builder.finish() for builder in builders[name])
-        cuts = _cuts(engine, name, *buckets[name])
-        spaces[name] = Space(name, hashes, ids, origins, tuple(columns_of_space), cuts)
+        hashes, ids, membership = (builder.finish() for builder in builders[name])
+        bounds = _bounds(engine, name, *buckets[name])
+        spaces[name] = Space(name, hashes, ids, membership, tuple(columns_of_space), bounds)
     return Indexed(chunks, spaces, columns)
 
 
@@ -149,11 +151,11 @@ def marked(engine: Engine, indexed: Indexed, relations: Mapping[str, Relation]) 
     spaces = dict(indexed.spaces)
     for name, relation in relations.items():
         space = spaces[relation.spaces[0]]
-        origins, chunks = np.array(space.origins.whole()), read(engine, {name: relation})
+        membership, chunks = np.array(space.membership.whole()), read(engine, {name: relation})
         for found in chunks.consume(partial(_found_in, space)):
-            origins[found[found >= 0]] |= np.uint32(1 << len(space.columns))
+            membership[found[found >= 0]] |= np.uint32(1 << len(space.columns))
         spaces[space.name] = replace(
-            space, origins=Sharded.of(engine, [origins]), columns=(*space.columns, (name, 0))
+            space, membership=Sharded.of(engine, [membership]), columns=(*space.columns, (name, 0))
         )
     return replace(indexed, spaces=spaces)
 
@@ -166,14 +168,16 @@ def _bucket(hashes: Array) -> Array:
     return (hashes >> np.uint64(64 - _BUCKET_BITS)).astype(np.int64)
 
 
-def _split_ids(weighing: set[str], parts: int, chunk: Chunk) -> Iterator[tuple[int, Any]]:
+def _split_ids(balancing: set[str], parts: int, chunk: Chunk) -> Iterator[tuple[int, Any]]:
     for position, ids in enumerate(chunk.ids):
-        rows = np.bincount(chunk.codes[position], minlength=len(ids)) * (chunk.relation in weighing)
+        rows = np.bincount(chunk.positions[position], minlength=len(ids)) * (
+            chunk.relation in balancing
+        )
         owners = _bucket(hash_ids(ids)) * parts >> _BUCKET_BITS
         order = np.argsort(owners)
-        cuts = np.searchsorted(owners[order], np.arange(parts + 1))
-        for part in np.flatnonzero(np.diff(cuts)):
-            chosen = order[cuts[part] : cuts[part + 1]]
+        bounds = np.searchsorted(owners[order], np.arange(parts + 1))
+        for part in np.flatnonzero(np.diff(bounds)):
+            chosen = order[bounds[part] : bounds[part + 1]]
             yield int(part), ((chunk.relation, position), ids.take(chosen), rows[chosen])
 
 
@@ -189,16 +193,16 @@ def _merge_ids(
         ids, places = encoded.dictionary, np.asarray(encoded.indices)
         rows = np.bincount(places, np.concatenate(counts), len(ids))
         bits = np.array([1 << columns.index(source) for source in sources], np.uint32)
-        origins = np.zeros(len(ids), np.uint32)
-        np.bitwise_or.at(origins, places, np.repeat(bits, [len(text) for text in texts]))
+        membership = np.zeros(len(ids), np.uint32)
+        np.bitwise_or.at(membership, places, np.repeat(bits, [len(text) for text in texts]))
         hashes = hash_ids(ids)
         keys = [("hash", "ascending"), ("id", "ascending")]
         order = np.asarray(pc.sort_indices(pa.table({"hash": hashes, "id": ids}), keys))
-        merged[name] = hashes[order], ids.take(order), origins[order], rows[order]
+        merged[name] = hashes[order], ids.take(order), membership[order], rows[order]
     return merged
 
 
-def _cuts(engine: Engine, name: str, entities: Array, rows: Array) -> tuple[int, ...]:
+def _bounds(engine: Engine, name: str, entities: Array, rows: Array) -> tuple[int, ...]:
     if entities.sum() >= 2**31:
         raise DataError(f"There are {entities.sum():,} {name} ids; the limit is {2**31 - 1:,}.")
     cost = np.cumsum(rows + _ROW_COST * entities)

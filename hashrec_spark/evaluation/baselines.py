@@ -12,13 +12,13 @@ from hashrec_spark.arrays import Array, Csr
 from hashrec_spark.engine.packing import Block
 from hashrec_spark.engine.sharded import Sharded
 from hashrec_spark.evaluation.protocols import TEST, Lister, Predictor
-from hashrec_spark.models.data import INTERACTIONS, Data
-from hashrec_spark.models.lhtd.rows import columns
-from hashrec_spark.recommend import filters
-from hashrec_spark.recommend.fallbacks import most_popular
-from hashrec_spark.recommend.lists import Ranked
-from hashrec_spark.recommend.settings import RecommendSettings
-from hashrec_spark.recommend.tensor import queries_of
+from hashrec_spark.families.data import INTERACTIONS, Data
+from hashrec_spark.families.lhtd.rows import columns
+from hashrec_spark.lists import filters
+from hashrec_spark.lists.fallbacks import most_popular
+from hashrec_spark.lists.lists import Ranked
+from hashrec_spark.lists.settings import RecommendSettings
+from hashrec_spark.lists.tensor import queries_of
 
 GIVEN = "given"
 _SHRINKAGE = 3  # ratings at the global mean that every item starts with

@@ -20,16 +20,16 @@ from hashrec_spark.errors import DataError
 from hashrec_spark.evaluation import baselines
 from hashrec_spark.evaluation.protocols import TEST, Judge, Lister, Predictor, Scores
 from hashrec_spark.evaluation.splits import at_random
-from hashrec_spark.families import family_of
+from hashrec_spark.families.base import Fitted, Parameters, Trainer, train
+from hashrec_spark.families.choice import family_of
+from hashrec_spark.families.data import INTERACTIONS, liked, merge_rule, prepare
+from hashrec_spark.families.dtmf.settings import DTMFSettings
+from hashrec_spark.families.dtmf.sides import Packed
+from hashrec_spark.families.dtmf.trainer import DTMFTrainer
+from hashrec_spark.families.lhtd.rows import columns
+from hashrec_spark.families.settings import ModelSettings
 from hashrec_spark.layout import Layout
-from hashrec_spark.models.base import Fitted, Parameters, Trainer, train
-from hashrec_spark.models.data import INTERACTIONS, liked, merge_rule, prepare
-from hashrec_spark.models.dtmf.settings import DTMFSettings
-from hashrec_spark.models.dtmf.sides import Packed
-from hashrec_spark.models.dtmf.trainer import DTMFTrainer
-from hashrec_spark.models.lhtd.rows import columns
-from hashrec_spark.models.settings import ModelSettings
-from hashrec_spark.recommend.settings import RecommendSettings
+from hashrec_spark.lists.settings import RecommendSettings
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

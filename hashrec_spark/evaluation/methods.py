@@ -13,21 +13,22 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from hashrec_spark.errors import TrainingError
-from hashrec_spark.evaluation import als, baselines, published, tensor_baselines
+from hashrec_spark.evaluation import als, baselines, tensor_baselines
 from hashrec_spark.evaluation.holdout import Holdout
 from hashrec_spark.evaluation.protocols import TEST, Scores
 from hashrec_spark.evaluation.settings import Baseline, EvaluateSettings
+from hashrec_spark.families.base import CODES, Fitted, Parameters
+from hashrec_spark.families.dtmf.sides import FACTORS
+from hashrec_spark.families.lhtd.counts import CHOICES, VOTES
+from hashrec_spark.families.lhtd.rows import columns
+from hashrec_spark.families.lhtd.settings import LHTDSettings
+from hashrec_spark.families.lhtd.trainer import RELAXED
+from hashrec_spark.families.settings import ModelSettings
 from hashrec_spark.layout import ITEM, USER, VALUE
-from hashrec_spark.models.base import CODES, Fitted, Parameters
-from hashrec_spark.models.dtmf.sides import FACTORS
-from hashrec_spark.models.lhtd.counts import CHOICES, VOTES
-from hashrec_spark.models.lhtd.rows import columns
-from hashrec_spark.models.lhtd.settings import LHTDSettings
-from hashrec_spark.models.lhtd.trainer import RELAXED
-from hashrec_spark.models.settings import ModelSettings
+from hashrec_spark.lists.pairs import PairScorer
+from hashrec_spark.lists.settings import RecommendSettings
 from hashrec_spark.progress import log
-from hashrec_spark.recommend.pairs import PairScorer
-from hashrec_spark.recommend.settings import RecommendSettings
+from hashrec_spark.research import baselines as published
 
 MODEL, HAMMING = "hashrec", "hashrec, Hamming alone"
 

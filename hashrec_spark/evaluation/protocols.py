@@ -12,10 +12,10 @@ from hashrec_spark.arrays import Array
 from hashrec_spark.engine.packing import Block
 from hashrec_spark.engine.sharded import Sharded
 from hashrec_spark.evaluation.metrics import Totals, catalogue_sums, gains, own_items_sums
-from hashrec_spark.models.data import liked
-from hashrec_spark.models.lhtd.rows import columns
-from hashrec_spark.recommend.filters import QUERIES
-from hashrec_spark.recommend.lists import Ranked
+from hashrec_spark.families.data import liked
+from hashrec_spark.families.lhtd.rows import columns
+from hashrec_spark.lists.filters import QUERIES
+from hashrec_spark.lists.lists import Ranked
 
 TEST = QUERIES
 """The held-out rows. Under this name they also tell a scorer whom to make lists for."""

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any
 
-from hashrec_spark.models.dtmf.settings import DTMFSettings
-from hashrec_spark.models.settings import ModelSettings
+from hashrec_spark.families.dtmf.settings import DTMFSettings
+from hashrec_spark.families.settings import ModelSettings
 
 Point = dict[str, Any]
 Grid = Mapping[str, Sequence[Any]]

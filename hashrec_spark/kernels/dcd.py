@@ -47,7 +47,7 @@ def _descend(
     loss = 0.0
     for row in range(len(codes)):
         size, weight_sum = 0, np.float32(0)
-        for indptr, columns, values, other, shape in terms:
+        for indptr, columns, values, other, coefficients in terms:
             for entry in range(indptr[row], indptr[row + 1]):
                 differing = 0
                 for w in range(words):
@@ -56,8 +56,8 @@ def _descend(
                     inverted[2 * w, size] = ~word
                     inverted[2 * w + 1, size] = ~word >> np.uint64(32)
                 s = np.float32(bits - 2 * differing)
-                weight = shape[0, 0] + shape[0, 1] * values[entry]
-                pull = shape[1, 0] + shape[1, 1] * values[entry]
+                weight = coefficients[0, 0] + coefficients[0, 1] * values[entry]
+                pull = coefficients[1, 0] + coefficients[1, 1] * values[entry]
                 weights[size], residuals[size] = weight, pull - weight * s
                 weight_sum += weight
                 loss += (weight * s - 2.0 * pull) * s

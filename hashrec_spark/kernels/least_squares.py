@@ -68,9 +68,9 @@ def _solve(
                 product = product + load(gram, k * f, size) * vector[k]
             first = np.float32(step == 0)
             pulled, curvature = np.float32(0), total(direction * product)
-            for indptr, columns, values, other, shape in terms:
-                base, slope = shape[0, 0], shape[0, 1]
-                pull_base, pull_slope = first * shape[1, 0], first * shape[1, 1]
+            for indptr, columns, values, other, coefficients in terms:
+                base, slope = coefficients[0, 0], coefficients[0, 1]
+                pull_base, pull_slope = first * coefficients[1, 0], first * coefficients[1, 1]
                 last = len(columns) - 1
                 # In three short loops, no instruction waits long, and the registers suffice.
                 for start in range(indptr[row], indptr[row + 1], _RUN):

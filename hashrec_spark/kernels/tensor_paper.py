@@ -13,7 +13,7 @@ from hashrec_spark.kernels.adagrad import CODE_SUM, OPERATOR_SUM, SUMS, descend
 from hashrec_spark.kernels.jit import jit
 
 
-class Rows(NamedTuple):
+class Observations(NamedTuple):
     sources: Array
     """int32 (n, order - 1): rows of the sources' table."""
     targets: Array
@@ -49,7 +49,7 @@ def _penalise(code: Array, sums: Array, share: float, weights: Weights, gradient
 def gradients(
     sources: Array,
     targets: Array,
-    rows: Rows,
+    rows: Observations,
     i: int,
     sums: Array,
     weights: Weights,
@@ -133,7 +133,7 @@ def _move(row: Array, gradient: Array, rate: float, sums: Array, blocks: int) ->
 def run(
     sources: Array,
     targets: Array,
-    rows: Rows,
+    rows: Observations,
     sums: Array,
     weights: Weights,
     rate: float,

@@ -22,12 +22,12 @@ class Term(NamedTuple):
     values: Array
     other: Array
     """The factors or codes that ``columns`` index."""
-    shape: Array
-    """float32 (2, 2). An entry's (weight, pull) is ``shape @ (1, value)``."""
+    coefficients: Array
+    """float32 (2, 2). An entry's (weight, pull) is ``coefficients @ (1, value)``."""
 
 
-def term(entries: Csr, other: Array, shape: Array) -> Term:
-    return Term(*entries, other, np.asarray(shape, np.float32))
+def term(entries: Csr, other: Array, coefficients: Array) -> Term:
+    return Term(*entries, other, np.asarray(coefficients, np.float32))
 
 
 def two(terms: list[Term]) -> tuple[Term, Term]:

@@ -18,16 +18,16 @@ from hashrec_spark.engine.packing import Span, spans
 from hashrec_spark.engine.sharded import Sharded
 from hashrec_spark.engine.spaces import Relation
 from hashrec_spark.errors import ConfigError
-from hashrec_spark.families import family_of
+from hashrec_spark.families.base import CODES
+from hashrec_spark.families.choice import family_of
+from hashrec_spark.families.dtmf.sides import FACTORS
+from hashrec_spark.families.stored import as_bytes
+from hashrec_spark.lists.filters import QUERIES, axes
+from hashrec_spark.lists.lists import Ranked
+from hashrec_spark.lists.pairs import PairScorer
+from hashrec_spark.lists.settings import RecommendSettings
 from hashrec_spark.locations import quote
 from hashrec_spark.ml.learned import Learned
-from hashrec_spark.models.base import CODES
-from hashrec_spark.models.dtmf.sides import FACTORS
-from hashrec_spark.models.stored import as_bytes
-from hashrec_spark.recommend.filters import QUERIES, axes
-from hashrec_spark.recommend.lists import Ranked
-from hashrec_spark.recommend.pairs import PairScorer
-from hashrec_spark.recommend.settings import RecommendSettings
 
 
 def lists(

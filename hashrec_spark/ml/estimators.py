@@ -10,18 +10,18 @@ from pyspark.sql import DataFrame
 
 from hashrec_spark.engine.settings import EngineSettings
 from hashrec_spark.errors import ConfigError, DataError
-from hashrec_spark.ingest.cells import INTEGERS
-from hashrec_spark.ingest.read import Input, check_frames
-from hashrec_spark.ingest.settings import RATING, TIMESTAMP, InputSettings
+from hashrec_spark.families.dtmf.settings import DTMFSettings
+from hashrec_spark.families.lhtd.settings import LHTDSettings
+from hashrec_spark.families.settings import ModelSettings
+from hashrec_spark.io.input.cells import INTEGERS
+from hashrec_spark.io.input.read import Input, check_frames
+from hashrec_spark.io.input.settings import RATING, TIMESTAMP, InputSettings
 from hashrec_spark.layout import TRUSTEE, TRUSTER, key_columns
+from hashrec_spark.lists.public import misfits
 from hashrec_spark.ml.learned import Learned
 from hashrec_spark.ml.models import DTMFModel, LHTDModel, RecommenderModel, RecommenderParams
 from hashrec_spark.ml.params import Context, ValueColumns, with_params
 from hashrec_spark.ml.saving import Saved
-from hashrec_spark.models.dtmf.settings import DTMFSettings
-from hashrec_spark.models.lhtd.settings import LHTDSettings
-from hashrec_spark.models.settings import ModelSettings
-from hashrec_spark.recommend.public import misfits
 
 __all__ = ["DTMF", "LHTD", "DTMFModel", "LHTDModel"]
 

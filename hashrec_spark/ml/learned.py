@@ -25,14 +25,14 @@ from hashrec_spark.engine.session import is_connect, tuned
 from hashrec_spark.engine.settings import EngineSettings
 from hashrec_spark.engine.sharded import Sharded
 from hashrec_spark.engine.sources import selected
-from hashrec_spark.families import family_of
-from hashrec_spark.ingest.read import Input
+from hashrec_spark.families import stored
+from hashrec_spark.families.base import Parameters, train
+from hashrec_spark.families.choice import family_of
+from hashrec_spark.families.data import INTERACTIONS, TRUST, Data, prepare
+from hashrec_spark.families.settings import ModelSettings
+from hashrec_spark.io.input.read import Input
 from hashrec_spark.layout import TRUSTEE, TRUSTER, USER, VALUE, Layout
-from hashrec_spark.models import stored
-from hashrec_spark.models.base import Parameters, train
-from hashrec_spark.models.data import INTERACTIONS, TRUST, Data, prepare
-from hashrec_spark.models.settings import ModelSettings
-from hashrec_spark.recommend.filters import QUERIES, side_relations
+from hashrec_spark.lists.filters import QUERIES, side_relations
 
 _ENTITIES = "entities"
 
@@ -46,9 +46,9 @@ class Learned:
     figures: dict[str, Any]
 
     @classmethod
-    def fit(cls, given: Input, settings: ModelSettings, cut: EngineSettings) -> Learned:
+    def fit(cls, given: Input, settings: ModelSettings, engine_settings: EngineSettings) -> Learned:
         spark = given.interactions.sparkSession
-        with _building(spark, engine_for(spark, cut)) as engine:
+        with _building(spark, engine_for(spark, engine_settings)) as engine:
             data = prepare(engine, given.layout, given.interactions, given.trust)
             if given.trust is not None:
                 _ = data.counts  # refuses links that share no user with the interactions

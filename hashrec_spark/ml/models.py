@@ -10,15 +10,15 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from hashrec_spark.errors import ConfigError, DataError
-from hashrec_spark.ingest.cells import to_id
+from hashrec_spark.families.settings import ModelSettings
+from hashrec_spark.io.input.cells import to_id
+from hashrec_spark.lists.filters import axes
+from hashrec_spark.lists.settings import RecommendSettings
 from hashrec_spark.locations import quote
 from hashrec_spark.ml import answers
 from hashrec_spark.ml.learned import Learned
 from hashrec_spark.ml.params import Columns, Context, SettingsParams, with_params
 from hashrec_spark.ml.saving import Saved
-from hashrec_spark.models.settings import ModelSettings
-from hashrec_spark.recommend.filters import axes
-from hashrec_spark.recommend.settings import RecommendSettings
 
 
 @with_params(Columns)

@@ -17,7 +17,7 @@ from pyspark.sql import DataFrame
 
 from hashrec_spark.engine.session import is_connect
 from hashrec_spark.errors import StoreError
-from hashrec_spark.store.records import FORMAT_VERSION
+from hashrec_spark.warehouse.records import FORMAT_VERSION
 
 _OWN = "hashrec"
 

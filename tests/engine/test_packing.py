@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from hashrec_spark.engine import spaces
 from hashrec_spark.engine.sharded import Sharded
 from hashrec_spark.errors import DataError
+from hashrec_spark.families.data import prepare
 from hashrec_spark.layout import Layout
-from hashrec_spark.models.data import prepare
 from tests.local_engine import LocalEngine
 from tests.support import RATINGS, planted, table
 

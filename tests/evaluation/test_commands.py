@@ -8,7 +8,7 @@ from hashrec_spark.cli import main
 from hashrec_spark.config import load_config
 from hashrec_spark.errors import ConfigError
 from hashrec_spark.evaluation.outputs import Output
-from hashrec_spark.store.warehouse import Warehouse
+from hashrec_spark.warehouse.warehouse import Warehouse
 from tests.support import planted
 
 HOSTILE = "<script>alert(1)</script>"

@@ -7,11 +7,11 @@ from hashrec_spark.evaluation import baselines
 from hashrec_spark.evaluation.holdout import Holdout
 from hashrec_spark.evaluation.methods import HAMMING, MODEL, Comparison
 from hashrec_spark.evaluation.settings import EvaluateSettings
-from hashrec_spark.families import family_of
+from hashrec_spark.families.choice import family_of
+from hashrec_spark.families.dtmf.settings import DTMFSettings
+from hashrec_spark.families.lhtd.settings import LHTDSettings
 from hashrec_spark.layout import Layout, key_columns
-from hashrec_spark.models.dtmf.settings import DTMFSettings
-from hashrec_spark.models.lhtd.settings import LHTDSettings
-from hashrec_spark.recommend.settings import RecommendSettings
+from hashrec_spark.lists.settings import RecommendSettings
 from tests import support, tensors
 from tests.local_engine import LocalEngine
 

@@ -2,12 +2,12 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from hashrec_spark.models.base import train
-from hashrec_spark.models.data import prepare
-from hashrec_spark.models.dtmf.settings import DTMFSettings
-from hashrec_spark.models.dtmf.trainer import DTMFTrainer
-from hashrec_spark.recommend import matrix, pairs, tensor
-from hashrec_spark.recommend.settings import RecommendSettings
+from hashrec_spark.families.base import train
+from hashrec_spark.families.data import prepare
+from hashrec_spark.families.dtmf.settings import DTMFSettings
+from hashrec_spark.families.dtmf.trainer import DTMFTrainer
+from hashrec_spark.lists import matrix, pairs, tensor
+from hashrec_spark.lists.settings import RecommendSettings
 from tests import support, tensors
 from tests.local_engine import LocalEngine
 

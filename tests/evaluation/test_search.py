@@ -1,8 +1,8 @@
 import pytest
 
 from hashrec_spark.evaluation.search import best, search, usual_grid
-from hashrec_spark.models.dtmf.settings import DTMFSettings
-from hashrec_spark.models.lhtd.settings import LHTDSettings
+from hashrec_spark.families.dtmf.settings import DTMFSettings
+from hashrec_spark.families.lhtd.settings import LHTDSettings
 
 GRID = {"a": range(10), "b": range(10)}
 

@@ -3,7 +3,7 @@ import pytest
 
 from hashrec_spark.kernels import tensor_paper
 from hashrec_spark.kernels.adagrad import SUMS
-from hashrec_spark.kernels.tensor_paper import Rows, Weights
+from hashrec_spark.kernels.tensor_paper import Observations, Weights
 
 BITS, EACH, TARGETS, ROWS = 4, 2, 3, 12
 
@@ -19,7 +19,7 @@ def problem(sources, mu):
     own = np.stack([random.permutation(ROWS) % EACH + k * EACH for k in range(sources)], axis=1)
     targets = np.column_stack([np.arange(ROWS) % TARGETS, random.integers(-1, TARGETS, (ROWS, 2))])
     shares = [np.float32(1 / np.bincount(column.ravel())) for column in (own, targets[:, 0])]
-    rows = Rows(np.int32(own), np.int32(targets), np.float32(random.random(ROWS)), *shares)
+    rows = Observations(np.int32(own), np.int32(targets), np.float32(random.random(ROWS)), *shares)
     return [np.float32(table) for table in tables], rows, Weights(mu, 0.03, 0.02, 0.01)
 
 

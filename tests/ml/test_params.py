@@ -7,8 +7,8 @@ from pydantic.alias_generators import to_camel
 
 from hashrec_spark import DTMF, LHTD
 from hashrec_spark.errors import ConfigError
-from hashrec_spark.models.dtmf.settings import DTMFSettings
-from hashrec_spark.models.lhtd.settings import LHTDSettings
+from hashrec_spark.families.dtmf.settings import DTMFSettings
+from hashrec_spark.families.lhtd.settings import LHTDSettings
 
 
 @pytest.mark.parametrize(("kind", "settings"), [(DTMF, DTMFSettings), (LHTD, LHTDSettings)])

@@ -1,0 +1,1 @@
+"""The model families, DTMF and LHTD: settings, trainers, and what each adds to the ranking."""

@@ -1,0 +1,156 @@
+"""DTMF's matrices during training, and the sweep that updates each against the others."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from hashrec_spark.arrays import Array
+from hashrec_spark.engine.base import one_thread
+from hashrec_spark.engine.packing import Block, Span, spans
+from hashrec_spark.engine.sharded import ShardBuilder, Sharded
+from hashrec_spark.families.base import KNOWN, Parameters
+from hashrec_spark.families.data import INTERACTIONS, TRUST, Data
+from hashrec_spark.families.dtmf import starts
+from hashrec_spark.families.dtmf.half_step import HalfStep, Result, RowReader, link_distance
+from hashrec_spark.families.dtmf.objectives import Pairs, Paper, Ranking
+from hashrec_spark.families.dtmf.settings import DTMFSettings
+from hashrec_spark.families.dtmf.sides import ITEMS, TRUSTEES, USERS, Packed, Side
+from hashrec_spark.kernels.embedding import Embedding
+from hashrec_spark.kernels.projection import Moments
+
+Chooser = Callable[[Span], Array]
+_TURNS = 4  # DTMF-D: linked users that move together could swap codes for ever
+
+
+class Alternation:
+    def __init__(self, data: Data, settings: DTMFSettings, packed: Packed) -> None:
+        self.data, self.settings, self.packed = data, settings, packed
+        kind = Ranking if settings.objective == "ranking" else Paper
+        self.objective = kind(settings, packed.summaries)
+        self.pairs: dict[Side, Pairs] = {
+            USERS: [(INTERACTIONS, ITEMS)],
+            ITEMS: [(INTERACTIONS, USERS)],
+        }
+        self.neighbours = None
+        if TRUST in packed.summaries and settings.trust_weight > 0:
+            if settings.trust_model == "factor":
+                self.pairs[USERS].append((TRUST, TRUSTEES))
+                self.pairs[TRUSTEES] = [(TRUST, USERS)]
+            else:
+                self.neighbours = packed.neighbours(data)
+        self.readers = {s: RowReader(s, settings, data.spaces[s.space].hashes) for s in self.pairs}
+        self.arrays = dict(packed.arrays)
+        self.moments: dict[Side, Moments] = {}
+        self.embedding: Embedding | None = None
+        self.chosen: dict[Side, Chooser] = {}
+        """Which rows of a side may change, if not all."""
+
+    def rows_in(
+        self, model: Parameters | None, discrete: bool
+    ) -> dict[Side, tuple[Sharded, Sharded]]:
+        """What ``starts.Kept`` can use of a loaded model."""
+        stored = model.entities if model else {}
+        width = -(-self.settings.bits // 64) if discrete else self.settings.width
+        return {
+            side: (rows, stored[side.space, KNOWN])
+            for side in self.pairs
+            if (rows := stored.get(side.key(discrete))) and rows.blank.shape[1] == width
+        }
+
+    def signs(self) -> starts.Signs:
+        return starts.Signs({s: self.arrays[s.key(False)] for s in self.pairs}, self.embedding)
+
+    def begin(self, start: starts.Start, discrete: bool) -> None:
+        """Set every side's codes, or factors, to what ``start`` gives."""
+        work = [(s, span) for s in self.pairs for span in spans([self.data.spaces[s.space]])]
+        run, size = partial(starts.run, self.readers, start), self._bytes(self.pairs)
+        self._keep(self.data.engine.spread(work).consume(run, size), discrete)
+
+    def sweep(self, discrete: bool, overshoot: float = 1) -> tuple[float, int]:
+        """Update the users, then the items and trustees. Return the objective and the bits moved.
+
+        The anchors stay those of the sweep's start, as in Algorithm 1.
+        """
+        if discrete and self.neighbours:
+            penalty, changed = self._take_turns()
+        else:
+            update = partial(_read, self.packed.reading, self._step(USERS, discrete, overshoot))
+            results = self._keep(self.packed.rows.map(update, self._bytes([USERS])), discrete)
+            penalty, changed = sum(r.penalty for r in results), sum(r.changed for r in results)
+
+        others = [side for side in self.pairs if side != USERS]
+        steps = {side.space: self._step(side, discrete, overshoot) for side in others}
+        found = self.packed.columns.map(partial(_by_space, steps), self._bytes(others))
+        results = self._keep((result for result in found if result), discrete)
+        users = self.moments[USERS].count
+        constant = sum(
+            self.objective.constant(part, users * self.moments[other].count, discrete)
+            for part, other in self.pairs[USERS]
+        )
+        objective = penalty + sum(result.loss for result in results) + constant
+        return float(objective), changed + sum(result.changed for result in results)
+
+    def _step(self, side: Side, discrete: bool, overshoot: float = 1) -> HalfStep:
+        terms = [
+            (part, self.arrays[other.key(discrete)], self.objective.coefficients(part, discrete))
+            for part, other in self.pairs[side]
+        ]
+        with one_thread():
+            quadratic = self.objective.quadratic(side, self.pairs[side], self.moments, discrete)
+        embedded = None
+        if discrete and self.embedding:
+            own = starts.Signs({side: self.arrays[side.key(False)]}, self.embedding)
+            embedded = partial(own.floats, side)
+        rows, chosen = self.arrays[side.key(discrete)], self.chosen.get(side)
+        return HalfStep(self.readers[side], rows, terms, quadratic, chosen, 0, embedded, overshoot)
+
+    def _take_turns(self) -> tuple[float, int]:
+        """DTMF-D's update of the users. Return their terms of the objective, and the bits moved."""
+        assert self.neighbours is not None
+        reader, weight, changed = self.readers[USERS], self.objective.link_weight, 0
+        for turn in range(_TURNS):
+            chosen = partial(_in_turn, reader.hashes, turn, self.chosen.get(USERS))
+            update = replace(self._step(USERS, True), chosen=chosen, link_weight=weight)
+            results = self._keep(self.neighbours.map(update, self._bytes([USERS])), True)
+            changed += sum(result.changed for result in results)
+        distances = self.neighbours.map(
+            partial(link_distance, reader, self.arrays[USERS.key(True)])
+        )
+        return weight * sum(distances) + sum(result.penalty for result in results), changed
+
+    def _keep(self, results: Iterable[Result], discrete: bool) -> list[Result]:
+        """Make the results' rows and moments current, and return their figures."""
+        builders: dict[tuple[str, str], ShardBuilder] = {}
+        moments: dict[Side, Moments] = {}
+        figures = []
+        for result in results:
+            side = result.side
+            builders.setdefault(side.key(discrete), ShardBuilder(self.data.engine)).add(result.rows)
+            moments[side] = moments[side] + result.moments if side in moments else result.moments
+            figures.append(result._replace(rows=np.empty(0)))
+        for key, builder in builders.items():
+            if key in self.arrays:
+                self.arrays[key].release()
+            self.arrays[key] = builder.finish()
+        self.moments |= moments
+        return figures
+
+    def _bytes(self, sides: Iterable[Side]) -> int:
+        return 2 * self.settings.width * sum(len(self.data.spaces[side.space]) for side in sides)
+
+
+def _read(reading: Callable[[Block], Block], step: HalfStep, block: Block) -> Result:
+    return step(reading(block))
+
+
+def _by_space(steps: dict[str, HalfStep], block: Block) -> Result | None:
+    return steps[block.span.space](block) if block.span.space in steps else None
+
+
+def _in_turn(hashes: Sharded, turn: int, among: Chooser | None, span: Span) -> Array:
+    own = hashes.slice(span.start, span.stop) % _TURNS == turn
+    return np.asarray(own if among is None else own & among(span))

@@ -1,0 +1,57 @@
+"""Fold new and changed entities into a model, and leave every other row as it is."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from hashrec_spark.arrays import Array
+from hashrec_spark.engine.packing import Span, spans
+from hashrec_spark.engine.sharded import Sharded
+from hashrec_spark.errors import DataError
+from hashrec_spark.families.base import KNOWN, Fitted, Parameters
+from hashrec_spark.families.data import Data
+from hashrec_spark.families.dtmf import starts
+from hashrec_spark.families.dtmf.alternation import Alternation
+from hashrec_spark.families.dtmf.settings import DTMFSettings
+from hashrec_spark.families.dtmf.sides import Packed
+from hashrec_spark.families.dtmf.trainer import embedding_of
+
+_STEPS = 6  # a new row starts from zero, so it needs more than in training
+_SWEEPS = 2  # the second lets new users and new items see each other
+
+
+def fold_in(data: Data, settings: DTMFSettings, model: Parameters) -> Fitted:
+    solving = settings.model_copy(update={"solver_steps": _STEPS})
+    state = Alternation(data, solving, Packed(data, settings))
+    state.embedding = embedding_of(model)
+    codes = state.rows_in(model, discrete=True)
+    if set(codes) != set(state.pairs):
+        raise DataError("The current model was trained without trust. Train afresh to add it.")
+    changed, figures = {}, {}
+    for side in state.pairs:
+        now, then = state.arrays[side.history], model.entities[side.history]
+        known = model.entities[side.space, KNOWN]
+        ranges = [span[1:] for span in spans([data.spaces[side.space]])]
+        parts = [(now.slice(*r) != then.slice(*r)) | ~known.slice(*r) for r in ranges]
+        changed[side] = Sharded.of(data.engine, parts)
+        codes[side] = codes[side][0], Sharded.of(data.engine, (~part for part in parts))
+        figures[f"changed_{side.prefix.rstrip('_') or side.space}s"] = sum(
+            int(p.sum()) for p in parts
+        )
+    state.chosen = {side: partial(_rows, mask) for side, mask in changed.items()}
+
+    first_codes: starts.Start = starts.ones
+    if settings.relaxed_iterations:
+        state.begin(starts.Kept(state.rows_in(model, False), starts.zeros), discrete=False)
+        for _ in range(_SWEEPS):
+            state.sweep(discrete=False)
+        first_codes = state.signs()
+    state.begin(starts.Kept(codes, first_codes), discrete=True)
+    for _ in range(min(settings.iterations, _SWEEPS)):
+        state.sweep(discrete=True)
+    return Fitted(Parameters(state.arrays, model.shared), figures)
+
+
+def _rows(mask: Sharded, span: Span) -> Array:
+    rows: Array = mask.slice(span.start, span.stop)
+    return rows

@@ -1,0 +1,146 @@
+"""A model as rows, and back: one row an entity, with a column for each of its arrays.
+
+A row of whole numbers is a ``bigint``. Anything else is its little-endian bytes. The description
+that goes with the rows holds the types, the shapes and the arrays that belong to no entity.
+"""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from hashrec_spark.arrays import Array
+from hashrec_spark.engine.base import BlockRows
+from hashrec_spark.engine.chunks import Chunk
+from hashrec_spark.engine.packing import Entries, Span, route, spans
+from hashrec_spark.engine.sharded import ShardBuilder, Sharded
+from hashrec_spark.engine.sources import Source
+from hashrec_spark.engine.spaces import Relation, Space, read
+from hashrec_spark.families.base import KNOWN, Parameters
+from hashrec_spark.families.data import Data, model_relation
+
+Description = dict[str, Any]
+Blanks = dict[str, dict[str, Array]]
+Select = Callable[..., Source]
+"""Reads a model's rows, with the arguments that ``engine.sources.selected`` has besides them."""
+
+
+def describe(model: Parameters) -> Description:
+    entities: dict[str, dict[str, Any]] = {}
+    for (space, name), rows in model.entities.items():
+        if name != KNOWN:
+            entities.setdefault(space, {})[name] = _encode(rows.blank)
+    return {"entities": entities, "shared": {k: _encode(v) for k, v in model.shared.items()}}
+
+
+def to_rows(data: Data, model: Parameters) -> BlockRows:
+    """``space``, ``id`` and the arrays."""
+    arrays = {key: rows for key, rows in model.entities.items() if key[1] != KNOWN}
+    columns = {name: _is_number(rows.blank) for (_, name), rows in arrays.items()}
+    schema = ", ".join(f"`{n}` {'bigint' if number else 'binary'}" for n, number in columns.items())
+    rows = partial(_rows, data.spaces, arrays, columns)
+    blocks = data.engine.spread(spans(data.spaces.values()))
+    return BlockRows(blocks, rows, f"space string, id string, {schema}")
+
+
+def relations(select: Select, description: Description) -> dict[str, Relation]:
+    """What ``prepare`` must take in so that ``load`` can work."""
+    return {
+        model_relation(space): Relation(
+            select({name: name for name in ("id", *own)}, space=space), (space,)
+        )
+        for space, own in description["entities"].items()
+    }
+
+
+def load(data: Data, description: Description, select: Select | None = None) -> Parameters:
+    """Line a model up with the data's indexes.
+
+    Either the data was prepared with ``relations``, or ``select`` is given here, and then the ids
+    that the data lacks are dropped.
+    """
+    chunks = (
+        data.indexed.chunks if select is None else read(data.engine, relations(select, description))
+    )
+    blanks: Blanks = {
+        space: {name: _decode(blank) for name, blank in own.items()}
+        for space, own in description["entities"].items()
+    }
+    spaces = {space: data.spaces[space] for space in blanks}
+    source, build = partial(_entries, spaces), partial(_filled, blanks)
+    blocks = route(chunks, source, list(spaces.values()), build)
+    size = sum(
+        len(spaces[space]) * blank.itemsize * int(np.prod(blank.shape[1:]))
+        for space, own in blanks.items()
+        for blank in own.values()
+    )
+    builders: dict[tuple[str, str], ShardBuilder] = {}
+    for found in blocks.consume(lambda block: block, size):
+        for key, part in found.items():
+            builders.setdefault(key, ShardBuilder(data.engine)).add(part)
+    shared = {name: _decode(array) for name, array in description["shared"].items()}
+    return Parameters({key: builder.finish() for key, builder in builders.items()}, shared)
+
+
+def as_bytes(rows: Array) -> pa.Array:
+    kind, buffers = pa.binary(rows.nbytes // len(rows)), [None, pa.py_buffer(rows.tobytes())]
+    return pa.Array.from_buffers(kind, len(rows), buffers).cast(pa.binary())
+
+
+def _is_number(rows: Array) -> bool:
+    return rows.ndim == 1 and rows.dtype.kind in "iub"
+
+
+def _encode(array: Array) -> dict[str, Any]:
+    data = base64.b64encode(array.tobytes()).decode()
+    return {"type": array.dtype.str, "shape": list(array.shape), "bytes": data}
+
+
+def _decode(stored: dict[str, Any]) -> Array:
+    data = bytearray(base64.b64decode(stored["bytes"]))
+    return np.frombuffer(data, stored["type"]).reshape(stored["shape"])
+
+
+def _rows(
+    spaces: dict[str, Space],
+    arrays: dict[tuple[str, str], Sharded],
+    columns: dict[str, bool],
+    span: Span,
+) -> Iterator[pa.RecordBatch]:
+    space, start, stop = spaces[span.space], span.start, span.stop
+    found = {
+        "space": pa.repeat(space.name, span.size),
+        "id": space.ids.slice(start, stop).cast(pa.string()),
+    }
+    for name, number in columns.items():
+        if (space.name, name) not in arrays:
+            found[name] = pa.nulls(span.size, pa.int64() if number else pa.binary())
+            continue
+        rows = arrays[space.name, name].slice(start, stop)
+        found[name] = pa.array(rows.astype(np.int64)) if number else as_bytes(rows)
+    yield pa.record_batch(found)
+
+
+def _entries(spaces: dict[str, Space], chunk: Chunk) -> Iterator[Entries]:
+    for name, space in spaces.items():
+        if chunk.relation == model_relation(name):
+            rows = space.find(chunk.ids[0]).take(chunk.positions[0])
+            for part, values in chunk.payload.items():
+                yield Entries(part, name, [rows[rows >= 0]], values[rows >= 0])
+
+
+def _filled(blanks: Blanks, span: Span, parts: list[Entries]) -> dict[tuple[str, str], Array]:
+    own = {n: np.zeros((span.size, *b.shape[1:]), b.dtype) for n, b in blanks[span.space].items()}
+    own[KNOWN] = np.zeros(span.size, np.bool_)
+    for part in parts:
+        rows, values = own[part.part], part.values
+        if not _is_number(rows):
+            values = values.view(rows.dtype).reshape(len(values), *rows.shape[1:])
+        rows[part.keys[0]] = values
+        own[KNOWN][part.keys[0]] = True
+    return {(span.space, name): rows for name, rows in own.items()}

@@ -1,0 +1,1 @@
+"""Reading input, writing exports, and the Delta table layer."""

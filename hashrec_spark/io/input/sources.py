@@ -1,0 +1,198 @@
+"""An input, wherever and however it is kept, as tables of cells."""
+
+from __future__ import annotations
+
+import re
+import uuid
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import permutations
+
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import AnalysisException, PySparkException
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from hashrec_spark.errors import DataError
+from hashrec_spark.io.input import files, text
+from hashrec_spark.io.input.columns import Roles, by_name
+from hashrec_spark.io.input.files import File
+from hashrec_spark.io.input.settings import Format
+from hashrec_spark.io.input.sniff import Dialect, sniff
+from hashrec_spark.io.local_table import table_at
+from hashrec_spark.locations import name_parts, quote
+from hashrec_spark.progress import log
+
+_TABLE_NAME = re.compile(r"(`([^`]|``)+`|[\w-]+)(\.(`([^`]|``)+`|[\w-]+)){0,2}")
+_FILE_NAME = re.compile(r"(?i).*\.(csv|tsv|txt|dat|jsonl?|ndjson|parquet|gz|bz2|zip)")
+
+
+@dataclass(frozen=True)
+class Part:
+    """Rows of one layout: ``file``, ``text``, ``fault``, and ``cell_i`` for each column in use."""
+
+    rows: DataFrame
+    where: str
+    header: Sequence[str]
+    positions: Mapping[str, int]
+    sample: Sequence[Sequence[str]] | None = None
+    """The first rows of a text file."""
+
+    def first_cells(self, role: str) -> list[str]:
+        i = self.positions[role]
+        if self.sample is not None:
+            return [row[i] for row in self.sample]
+        return [row[0] or "" for row in self.rows.select(f"cell_{i}").limit(1000).collect()]
+
+
+@dataclass(frozen=True)
+class TableSource:
+    where: str
+    rows: DataFrame
+    stamps: Mapping[str, str]
+
+    def only(self, paths: Collection[str]) -> TableSource:
+        return self
+
+    def parts(self, roles: Roles, given: Format, join_lines: bool = False) -> list[Part]:
+        return [_typed(self.rows, roles, self.where)]
+
+
+@dataclass(frozen=True)
+class FileSource:
+    where: str
+    spark: SparkSession
+    files: Sequence[File]
+    folder: str | None = None
+    """Where the names of partition folders, such as ``day=1``, begin."""
+
+    @property
+    def stamps(self) -> Mapping[str, str]:
+        return {str(file): file.stamp() for file in self.files}
+
+    def only(self, paths: Collection[str]) -> FileSource:
+        return replace(self, files=[file for file in self.files if str(file) in paths])
+
+    def parts(self, roles: Roles, given: Format, join_lines: bool = False) -> list[Part]:
+        parquet = {file for file in self.files if file.is_parquet()}
+        texts = [file for file in self.files if file not in parquet]
+        with ThreadPoolExecutor(8) as pool:
+            heads = pool.map(lambda file: files.head(self.spark, file, given.encoding), texts)
+            alike: dict[Dialect, dict[File, Dialect]] = {}
+            for file, lines in zip(texts, heads, strict=True):
+                if dialect := sniff(lines, roles, given, str(file)):
+                    alike.setdefault(dialect, {})[file] = dialect
+        parts = [self._text(group, given, join_lines) for group in alike.values()]
+        _require_one_order(alike)
+        if parquet:
+            reader = self.spark.read.option("mergeSchema", True)
+            if self.folder and any("=" in file.path for file in parquet):
+                reader = reader.option("basePath", self.folder)
+            rows = reader.parquet(*sorted(file.pattern for file in parquet))
+            parts.append(_typed(rows, roles, self.where, from_files=True))
+        return parts
+
+    def _text(self, group: Mapping[File, Dialect], given: Format, join_lines: bool) -> Part:
+        file, dialect = next(iter(group.items()))
+        if titles := dialect.skipped[: -1 if any(dialect.header) else None]:
+            log.warning("%s: passing over %.200r above the table", file, "\n".join(titles))
+        join = join_lines or dialect.multiline
+        records = text.read_records(self.spark, list(group), given.encoding, dialect.syntax, join)
+        skipped = {line for each in group.values() for line in each.skipped}
+        sample = [row for each in list(group.values())[:20] for row in each.sample]
+        rows = text.split_cells(records, dialect, skipped)
+        return Part(rows, str(file), dialect.header, dict(dialect.positions), sample)
+
+
+Source = TableSource | FileSource
+
+
+def _require_one_order(alike: Mapping[Dialect, Mapping[File, Dialect]]) -> None:
+    """The pieces of a split file lack its header, and must not be read in another order."""
+    delimited = {dialect: next(iter(group)) for dialect, group in alike.items() if dialect.syntax}
+    for bare, named in permutations(delimited, 2):
+        differ = set(bare.positions) != set(named.positions)
+        if differ and any(named.header) and not any(bare.header):
+            raise DataError(
+                f"{delimited[bare]} has no header, and {delimited[named]} has its columns in "
+                "another order than would be assumed. Give every file a header."
+            )
+
+
+def _typed(rows: DataFrame, roles: Roles, where: str, from_files: bool = False) -> Part:
+    header = rows.columns
+    positions = by_name(roles, header, where)
+    cells = {i: F.col(quote(header[i])) for i in positions.values()}
+    # Only the columns in use are quoted in a reject: the others may be large or private.
+    shown = F.struct(*(cell.cast("string").alias(header[i]) for i, cell in cells.items()))
+    chosen = rows.select(
+        (F.col("_metadata.file_path") if from_files else F.lit(where)).alias("file"),
+        F.to_json(shown, {"ignoreNullFields": "false"}).alias("text"),
+        F.lit(None).cast("int").alias("fault"),
+        *(cell.alias(f"cell_{i}") for i, cell in cells.items()),
+    )
+    return Part(chosen, where, header, positions)
+
+
+def open_source(spark: SparkSession, location: str) -> Source:
+    """Pin what a location holds now: a list of files, or one version of a Delta table."""
+    path = files.local_path(spark, location)
+    with reading(location):
+        if path and (commits := sorted((path / "_delta_log").glob("[0-9]" * 20 + ".json"))):
+            version, time = int(commits[-1].stem), commits[-1].stat().st_mtime_ns
+            rows = table_at(spark, str(path), read_only=True).read(version)
+            return TableSource(location, rows, {str(path): f"{version}-{time}"})
+        named = _TABLE_NAME.fullmatch(location) and not (path and path.exists())
+        if named and not _FILE_NAME.fullmatch(location):
+            name = quote(*name_parts(location))
+            if _exists(spark, name):
+                # Nothing tells whether a view has changed, so it always counts as new.
+                unknown = TableSource(location, spark.table(name), {location: uuid.uuid4().hex})
+                return _delta(spark, location, name) or unknown
+        if not path and (table := _delta(spark, location, f"delta.{quote(location)}")):
+            return table
+        found = files.unpacked(spark, files.list_files(spark, location))
+    if not found:
+        problem = "holds no data files" if path and path.exists() else "was not found"
+        raise DataError(f"{location} {problem}. Give a file, folder, glob or table with rows.")
+    return FileSource(location, spark, found, str(path or location))
+
+
+def _exists(spark: SparkSession, name: str) -> bool:
+    try:
+        return spark.catalog.tableExists(name)
+    except AnalysisException as error:
+        # This is how Spark says that the first of three parts is no catalog.
+        if error.getCondition() == "REQUIRES_SINGLE_PART_NAMESPACE":
+            return False
+        raise
+
+
+def _delta(spark: SparkSession, location: str, name: str) -> TableSource | None:
+    try:
+        latest = spark.sql(f"DESCRIBE HISTORY {name} LIMIT 1").collect()[0]
+    except AnalysisException:
+        return None
+    rows = spark.sql(f"SELECT * FROM {name} VERSION AS OF {latest.version}")
+    return TableSource(location, rows, {location: f"{latest.version}-{latest.timestamp}"})
+
+
+_UNREADABLE = re.compile(
+    r"\[(?:FAILED_READ_FILE|CANNOT_READ_FILE|PARQUET_|CANNOT_MERGE_|UNABLE_TO_INFER_SCHEMA"
+    r"|INVALID_DATETIME_PATTERN|INCONSISTENT_BEHAVIOR_CROSS_VERSION|CONFLICTING_)[\w.]*\] (.*)"
+    r"|(No FileSystem for scheme.*|Class \S+FileSystem not found|Relative path in absolute URI.*)"
+)
+
+
+@contextmanager
+def reading(where: str) -> Iterator[None]:
+    """Report Spark's failure to read an input as the user's to put right."""
+    try:
+        yield
+    except (PySparkException, Py4JJavaError) as error:
+        if found := _UNREADABLE.search(str(error)):
+            cause = (found[1] or found[2]).partition(" SQLSTATE")[0]
+            raise DataError(f"{where} cannot be read. {cause}") from None
+        raise

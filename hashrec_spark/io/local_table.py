@@ -1,0 +1,222 @@
+"""A Delta table on the disk of a local Spark, through Arrow and the ``deltalake`` library.
+
+Spark writes Parquet a value at a time, and runs several jobs for each commit and each reading of
+the log. Here its tasks write whole batches, and the driver commits in milliseconds. The tables are
+the same, so either way of reaching one may follow the other.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import tempfile
+import time
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any, cast
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from deltalake import CommitProperties, DeltaTable, Schema, Transaction
+from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
+from deltalake.transaction import AddAction, create_table_with_add_actions
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.pandas.types import from_arrow_schema
+from pyspark.sql.types import StringType, StructField, StructType
+
+from hashrec_spark.engine.base import BlockRows
+from hashrec_spark.engine.blobs import map_batches
+from hashrec_spark.engine.files import on_local_disk
+from hashrec_spark.engine.sources import ParquetFiles, Source
+from hashrec_spark.errors import StoreError
+from hashrec_spark.io import parquet
+from hashrec_spark.io.table import APPLICATION, NO_STATISTICS, VERSION, Table
+
+# Spark takes other characters for a glob, or the library for an escape.
+_PLAIN = re.compile(r"/[\w /.,()+=@~-]+")
+_ATTEMPTS = 100
+_linking_devices: set[int] = set()
+
+
+def table_at(spark: SparkSession, path: str, read_only: bool = False) -> Table:
+    """Spark takes all but a plain table on this disk: one with deletion vectors, say."""
+    if _PLAIN.fullmatch(path) and on_local_disk(spark, path):
+        with suppress(Exception):  # the library raises any kind for a table that it cannot open
+            table = LocalTable(spark, path, in_catalog=False)
+            if not read_only:
+                _require_hard_links(Path(path))
+            if table.is_plain():
+                return table
+    return Table(spark, path, in_catalog=False)
+
+
+def _require_hard_links(path: Path) -> None:
+    """The library commits with one, and some network and removable disks have none."""
+    folder = next(own for own in (path, *path.parents) if own.is_dir())
+    if (device := folder.stat().st_dev) not in _linking_devices:
+        with tempfile.TemporaryDirectory(prefix=".", dir=folder) as scratch:
+            Path(scratch, "a").touch()
+            os.link(Path(scratch, "a"), Path(scratch, "b"))
+        _linking_devices.add(device)
+
+
+class LocalTable(Table):
+    def is_plain(self) -> bool:
+        if not _PLAIN.fullmatch(str(Path(self.location).resolve())):
+            return False
+        if (log := self._log()) is None:
+            return not any(Path(self.location, "_delta_log").glob("*.json"))
+        protocol = log.protocol()
+        return (
+            protocol.min_reader_version == 1
+            and protocol.min_writer_version <= 2
+            and log.metadata().partition_columns in ([], [VERSION])
+            and all(map(_is_plain_file, log.file_uris()))
+        )
+
+    def exists(self) -> bool:
+        return self._log() is not None
+
+    def find(self) -> DataFrame | None:
+        return self.read() if self.exists() else None
+
+    def read(self, commit: int | None = None) -> DataFrame:
+        log = self._log(commit)
+        if log is None or log.metadata().partition_columns:
+            return super().read(commit)
+        return self.spark.read.schema(_schema(log)).parquet(*log.file_uris())
+
+    def collect(self) -> list[dict[str, Any]]:
+        files = log.file_uris() if (log := self._log()) else []
+        return [row for file in files for row in pq.ParquetFile(file).read().to_pylist()]
+
+    def read_versions(self, versions: Collection[str]) -> DataFrame:
+        log = DeltaTable(self.location)
+        schema = StructType([field for field in _schema(log) if field.name != VERSION])
+        return self.spark.read.schema(schema).parquet(*_files(log, versions))
+
+    def source(self, versions: Collection[str], columns: Mapping[str, str], **equal: str) -> Source:
+        return ParquetFiles(_files(DeltaTable(self.location), versions), columns, equal)
+
+    def add_version(self, version: str, rows: DataFrame | BlockRows) -> None:
+        self._write(rows, "append", version=version)
+
+    def append(self, rows: DataFrame | pa.Table, sequence: int | None = None) -> None:
+        self._write(rows, "append", sequence)
+
+    def replace(self, rows: DataFrame, sequence: int | None = None) -> None:
+        if "timestamp_ntz" in rows.schema.simpleString():  # a type that plain tables lack
+            super().replace(rows, sequence)
+        else:
+            self._write(rows, "overwrite", sequence)
+
+    def delete(self, condition: str) -> None:
+        self._retrying(lambda: DeltaTable(self.location).delete(condition))
+
+    def _log(self, commit: int | None = None) -> DeltaTable | None:
+        try:
+            return DeltaTable(self.location, commit) if Path(self.location).is_dir() else None
+        except TableNotFoundError:
+            return None
+
+    def _write(
+        self,
+        rows: DataFrame | BlockRows | pa.Table,
+        mode: str,
+        sequence: int | None = None,
+        version: str | None = None,
+    ) -> None:
+        folder = f"{VERSION}={version}/" if version else ""
+        schema, written = _write_files(Path(self.location, folder), rows)
+        if mode == "append":  # a column keeps no note of the input that it came from
+            schema = StructType([StructField(field.name, field.dataType) for field in schema])
+        partition = {VERSION: version} if version else {}
+        schema = StructType(schema.fields + [StructField(n, StringType()) for n in partition])
+        now = time.time_ns() // 10**6
+        files = [
+            AddAction(folder + name, size, partition, now, True, json.dumps({"numRecords": count}))
+            for name, size, count in written
+        ]
+        own = Schema.from_json(schema.toNullable().json())
+        self._retrying(partial(self._commit, files, own, mode, list(partition), sequence))
+
+    def _retrying(self, commit: Callable[[], object]) -> None:
+        """A commit that lost to another run's changed nothing, so it is safe to make again."""
+        for attempts_left in reversed(range(_ATTEMPTS)):
+            try:
+                commit()
+                break
+            except CommitFailedError:
+                if not attempts_left:
+                    raise
+        # The commit may have made a checkpoint, of which Hadoop's checksum would know nothing.
+        Path(self.location, "_delta_log", "._last_checkpoint.crc").unlink(missing_ok=True)
+
+    def _commit(
+        self,
+        files: list[AddAction],
+        schema: Schema,
+        mode: str,
+        partitions: list[str],
+        sequence: int | None,
+    ) -> None:
+        numbered = [] if sequence is None else [Transaction(APPLICATION, sequence)]
+        # The library's own retry would make a table that another run has just made a second time.
+        properties = CommitProperties(app_transactions=numbered, max_commit_retries=0)
+        if (log := self._log()) is None:
+            try:
+                create_table_with_add_actions(
+                    self.location,
+                    schema,
+                    files,
+                    partition_by=partitions,
+                    configuration=NO_STATISTICS if partitions else None,
+                    commit_properties=properties,
+                )
+            except DeltaError as error:
+                raise CommitFailedError(error) if self.exists() else error from None
+            return
+        if sequence is not None and (log.transaction_version(APPLICATION) or 0) >= sequence:
+            return
+        if mode == "append":
+            self._widen(log, schema)
+        log.create_write_transaction(
+            [*files], mode, schema, partitions, commit_properties=properties
+        )
+
+    def _widen(self, log: DeltaTable, schema: Schema) -> None:
+        types = {field.name: field.type for field in log.schema().fields}
+        for field in schema.fields:
+            if types.get(field.name, field.type) != field.type:
+                raise StoreError(f"{self.location} has a column {field.name} of another type.")
+        if new := [field for field in schema.fields if field.name not in types]:
+            log.alter.add_columns(new)
+
+
+def _is_plain_file(path: str) -> bool:
+    hidden = Path(path).name.startswith(("_", "."))  # Spark would pass over it
+    return bool(_PLAIN.fullmatch(path)) and not hidden and Path(path).is_file()
+
+
+def _schema(log: DeltaTable) -> StructType:
+    return StructType.fromJson(json.loads(log.schema().to_json()))
+
+
+def _files(log: DeltaTable, versions: Collection[str]) -> list[str]:
+    return sorted(log.file_uris(file_pruning_predicate=[(VERSION, "in", list(versions))]))
+
+
+def _write_files(
+    folder: Path, rows: DataFrame | BlockRows | pa.Table
+) -> tuple[StructType, list[parquet.Written]]:
+    if isinstance(rows, pa.Table):
+        return from_arrow_schema(rows.schema), parquet.write_file(folder, rows.to_batches())
+    if isinstance(rows, BlockRows):
+        each = rows.blocks.map(partial(parquet.write_block, folder, rows.function))
+        return cast(StructType, StructType.fromDDL(rows.schema)), list(chain.from_iterable(each))
+    found = map_batches(rows, partial(parquet.write_partition, folder), parquet.WRITTEN).collect()
+    return rows.schema, [parquet.Written(*row) for row in found]

@@ -1,0 +1,66 @@
+"""Stored lists and codes in the user's own column names and id types."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from hashrec_spark.layout import LIST_COLUMNS, Layout
+from hashrec_spark.lists.filters import axes
+from hashrec_spark.locations import quote
+
+
+def list_layout(layout: Layout, mode: str) -> Layout:
+    """The names and types of the id columns of a set of lists."""
+    query, target = axes(layout, mode)
+    names = [layout.names[column] for column in (*query, target)]
+    names[-1] = f"similar_{names[-1]}" if query == (target,) else names[-1]
+    types = tuple(layout.id_types[column] for column in (*query, target))
+    return Layout(names=tuple(names), id_types=types, values=layout.values)
+
+
+def misfits(key: str, id_type: str) -> Column:
+    """True for an id that its type cannot hold, such as a trust file's text id among integers."""
+    return ~F.col(key).try_cast(id_type).cast("string").eqNullSafe(F.col(key))
+
+
+def named(rows: DataFrame, layout: Layout, labels: Sequence[str] = ()) -> DataFrame:
+    """``labels`` are the key columns that have a ``<key>_name`` beside them."""
+    titles = dict(zip(layout.keys, layout.names, strict=True))
+    ids = (F.col(k).cast(t).alias(titles[k]) for k, t in zip(titles, layout.id_types, strict=True))
+    extra = (F.col(f"{key}_name").alias(f"{titles[key]}_name") for key in labels)
+    return rows.select(*ids, *LIST_COLUMNS, *extra)
+
+
+def with_names(
+    rows: DataFrame, names: DataFrame, spaces: dict[str, str]
+) -> tuple[DataFrame, list[str]]:
+    """Add ``<key>_name`` for each key column whose space has names; return those keys too."""
+    present = {row[0] for row in names.select("column").distinct().collect()}
+    labels = [key for key, space in spaces.items() if space in present]
+    for key in labels:
+        own = names.where(F.col("column") == spaces[key]).select("id", "name")
+        rows = rows.join(own.toDF(key, f"{key}_name"), key, "left")
+    return rows, labels
+
+
+def as_arrays(rows: DataFrame, layout: Layout) -> DataFrame:
+    """``named`` rows in MLlib's shape: a query, and ``recommendations`` of (target, rating)."""
+    *sources, target = layout.names
+    label = [name for name in (f"{target}_name",) if name in rows.columns]
+    keys = [*sources, *(f"{name}_name" for name in sources if f"{name}_name" in rows.columns)]
+    entry = F.struct(F.col(quote(target)), F.col("score").alias("rating"), *map(quote, label))
+    gathered = F.sort_array(F.collect_list(F.struct("rank", entry.alias("entry"))))
+    return rows.groupBy(*map(quote, keys)).agg(gathered["entry"].alias("recommendations"))
+
+
+def delta_name(name: str) -> str:
+    """Delta takes no blanks or punctuation of these kinds in a column's name."""
+    return re.sub(r"[ ,;{}()\n\t=]", "_", name)
+
+
+def for_delta(rows: DataFrame) -> DataFrame:
+    return rows.toDF(*map(delta_name, rows.columns))

@@ -1,0 +1,109 @@
+from pathlib import PurePosixPath
+from typing import Literal, Self
+
+from pydantic import Field, PositiveInt, model_validator
+
+from hashrec_spark.locations import is_catalog_name
+from hashrec_spark.settings import Settings
+
+Format = Literal["csv", "jsonl", "parquet", "delta"]
+_BY_SUFFIX: dict[str, Format] = {
+    ".csv": "csv",
+    ".jsonl": "jsonl",
+    ".json": "jsonl",
+    ".ndjson": "jsonl",
+    ".parquet": "parquet",
+    ".delta": "delta",
+}
+
+
+class Promotion(Settings):
+    """Places in each list that are kept for some items."""
+
+    where: str = Field(min_length=1)
+    """A Spark SQL condition on the item table."""
+    slots: int = Field(1, ge=1)
+    """How many places go to each user's best of those items."""
+
+
+class RecommendSettings(Settings):
+    """Which lists to make."""
+
+    k: int = Field(10, ge=1, le=10_000)
+    """The length of a list."""
+    rerank: bool = True
+    """Re-rank the nearest codes with the factors. If false, lists are in pure Hamming order."""
+    candidates: int = Field(200, ge=1, le=100_000)
+    """How many of the nearest codes are re-ranked. At least four times `k` always are."""
+    mode: Literal["items", "users", "similar_items", "similar_users"] = "items"
+    """Items for each user, users for each item, or neighbours. Only `items` is published."""
+    queries: str | None = None
+    """A file or table of the users, or source combinations, to score. These are not published."""
+    exclude_seen: bool = True
+    """Leave out what the latest ingest holds for that user or query."""
+    allow: str | None = None
+    """A file or table of the only items that may be listed."""
+    deny: str | None = None
+    """A file or table of items that are never listed."""
+    exclude: str | None = None
+    """A file or table of pairs of user (or sources) and item that are never listed."""
+    where: str | None = Field(None, min_length=1)
+    """A Spark SQL condition on the item table. Only items that meet it are listed."""
+    match: dict[str, str] = Field(default_factory=dict)
+    """Profile columns, each with the item column that must share a value with it."""
+    max_per: dict[str, PositiveInt] = Field(default_factory=dict)
+    """Item columns, each with the most items of one value that a list may hold."""
+    boost: str | None = Field(None, min_length=1)
+    """A Spark SQL expression on the item table that multiplies an item's odds."""
+    promote: Promotion | None = None
+    """`{ where = "is_new", slots = 2 }` keeps places for items that meet a condition."""
+    group: str | None = Field(None, min_length=1)
+    """The item column that names the product of which an item is a variant."""
+    explain: bool = False
+    """Add the columns `reason` and `because`."""
+    columns: tuple[str, ...] = ()
+    """Item columns to copy into the lists."""
+    publish: tuple[Literal["similar_items", "bought_together", "trending", "users"], ...] = ()
+    """Further lists to publish with the users' lists, each in a table of its name."""
+
+    @property
+    def shortlist(self) -> int:
+        return max(self.candidates, 4 * self.k) if self.rerank else self.k
+
+    @property
+    def whole(self) -> bool:
+        """Whether these are the lists that a publication stands for."""
+        return self.queries is None and self.mode == "items"
+
+
+class ExportSettings(Settings):
+    """Where a copy of the lists or codes goes."""
+
+    path: str | None = Field(None, min_length=1)
+    """A file, folder, URI or catalog table."""
+    format: Format | None = None
+    """Unset, it follows the ending of `path`; a `catalog.schema.table` is Delta."""
+    content: Literal["lists", "codes"] = "lists"
+    """`codes` exports each entity's packed code instead."""
+    shape: Literal["rows", "arrays"] = "rows"
+    """One row a recommendation, or one a user with an array, as MLlib has it."""
+    single_file: bool = True
+    """If false, `path` is a folder of files, which the executors write side by side."""
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        if self.path and self.kind == "csv" and self.shape == "arrays":
+            raise ValueError("CSV cannot hold arrays; use Parquet, JSON Lines or Delta")
+        return self
+
+    @property
+    def kind(self) -> Format:
+        path = self.path or ""
+        if found := self.format or _BY_SUFFIX.get(PurePosixPath(path).suffix.lower()):
+            return found
+        if is_catalog_name(path) and path.count(".") > 1 and not path.endswith((".gz", ".zip")):
+            return "delta"
+        raise ValueError(
+            f"cannot tell the format of {path}; end it in {', '.join(_BY_SUFFIX)}, or set "
+            "export.format"
+        )

@@ -1,1 +1,0 @@
-"""The models: settings, trainers and what they learn."""

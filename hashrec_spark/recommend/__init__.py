@@ -1,1 +1,0 @@
-"""From a model to lists: candidates, re-ranking, fallbacks and export."""

@@ -1,0 +1,1 @@
+"""What reproduces the papers: their baselines and public data sets."""

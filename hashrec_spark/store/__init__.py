@@ -1,1 +1,0 @@
-"""The Delta tables: names, schemas and publishing."""

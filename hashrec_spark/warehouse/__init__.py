@@ -1,0 +1,1 @@
+"""One pipeline's tables: snapshots, publication, upkeep and forgetting."""

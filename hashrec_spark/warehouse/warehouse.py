@@ -1,0 +1,33 @@
+"""One pipeline's Delta tables, in a folder or in a catalog schema."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from pyspark.sql import SparkSession
+
+from hashrec_spark.io.local_table import table_at
+from hashrec_spark.io.table import Table
+from hashrec_spark.locations import absolute, is_catalog_name, name_parts, quote
+
+
+@dataclass(frozen=True)
+class Warehouse:
+    """Names the tables of the pipeline ``name``."""
+
+    spark: SparkSession
+    location: str
+    name: str
+
+    def table(self, kind: str) -> Table:
+        """``kind`` is one word, so that no two pipelines can arrive at the same name."""
+        if is_catalog_name(self.location):
+            name = quote(*name_parts(self.location), f"{self.name}_{kind}")
+            return Table(self.spark, name, in_catalog=True)
+        return table_at(self.spark, f"{absolute(self.location).rstrip('/')}/{self.name}/{kind}")
+
+    def prepare(self) -> None:
+        if is_catalog_name(self.location):
+            schema = quote(*name_parts(self.location))
+            if not self.spark.catalog.databaseExists(schema):
+                self.spark.sql(f"CREATE SCHEMA IF NOT EXISTS {schema}").collect()

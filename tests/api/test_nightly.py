@@ -1,0 +1,209 @@
+import json
+
+import pandas as pd
+import pytest
+from pyspark.sql import functions as F
+
+from hashrec_spark.api import publishing, scoring, training
+from hashrec_spark.api.run import Run
+from hashrec_spark.config import load_config
+from hashrec_spark.errors import StoreError
+from hashrec_spark.evaluation import generated
+from hashrec_spark.warehouse import pruning
+from hashrec_spark.warehouse.pruning import VERSIONED
+from hashrec_spark.warehouse.records import Ingest, Lists, Model, Verdict
+from tests.api.conftest import QUICK
+from tests.support import SIZE
+
+NEWCOMER = {"user": [900] * 4, "item": [0, 4, 8, 12], "rating": [5] * 4}
+
+
+def test_update_rollback_and_prune(first_night, second_night, capsys):
+    site, first = second_night, first_night.registry().current.model
+    site("update", "--interactions", site.write("tuesday.csv", NEWCOMER), "--append")
+    updated = site.registry().current_model
+    assert (updated.started_from, updated.figures["changed_users"]) == (first, 1)
+    assert set(site.current().query("user == '900'").origin) == {"model"}
+
+    site("models")
+    assert [line.split()[:2] for line in capsys.readouterr().out.splitlines()[1:]] == [
+        [first, "earlier"],
+        [updated.id, "current"],
+    ]
+    site("models", "rollback")
+    assert site.current().equals(first_night.lists)
+    capsys.readouterr()
+    site("models", "show")
+    assert json.loads(capsys.readouterr().out)["id"] == first
+    assert "no earlier publication" in site.fails("models", "rollback")
+
+    site("models", "prune", "--set", "keep=1")
+    assert [model.id for model in site.registry().all(Model)] == [first]
+    assert site.table("entities").read().select("version").distinct().collect() == [(first,)]
+    assert site.table("interactions").read().count() == len(site.ratings) + 4
+
+
+def test_an_update_from_part_of_the_history_is_refused(first_night, second_night):
+    said = second_night.fails("update", "--interactions", second_night.write("day.csv", NEWCOMER))
+    assert "--append" in said
+    assert second_night.registry().records == first_night.registry().records
+
+
+def test_a_filtered_subset_needs_no_inputs_survives_vacuum_and_is_not_published(
+    first_night, second_night
+):
+    site, entities = second_night, second_night.table("entities").sql_name
+    site.spark.conf.set("spark.databricks.delta.retentionDurationCheck.enabled", False)
+    site.spark.sql(f"OPTIMIZE {entities}")
+    site.spark.sql(f"VACUUM {entities} RETAIN 0 HOURS")
+    site.spark.conf.unset("spark.databricks.delta.retentionDurationCheck.enabled")
+    top = first_night.lists.query("user == '7'").item.tolist()
+    subset = (
+        *("--queries", site.write("who.csv", {"user": ["7", "nobody"]})),
+        *("--set", "recommend.allow=" + site.write("stock.csv", {"item": top[:6]})),
+        *("--set", "recommend.deny=" + site.write("deny.csv", {"item": top[:1]})),
+        *("--set", "recommend.exclude=" + site.write("not.csv", {"user": [7], "item": top[1:2]})),
+    )
+    site("recommend", *subset)
+    site("export", *subset, "--export", site.folder / "some.csv")
+    found = pd.read_csv(site.folder / "some.csv", dtype=str)
+    assert found.query("user == '7'").item.tolist() == top[2:6]
+    assert found.query("user == 'nobody'").origin.tolist() == ["popular"] * 5
+    assert site.registry().all(Lists)[-1].origins == {"model": 4, "popular": 5}
+    assert site.current().equals(first_night.lists)
+
+
+def test_of_two_runs_the_one_that_started_from_a_replaced_model_fails(first_night, second_night):
+    site = second_night
+    with Run(load_config(None, [("warehouse", site.location)]), site.spark) as slow:
+        training.update(slow)
+        slow.settle()
+        site("run", *site.inputs(), "--set", "model.seed=1")
+        retrained = site.current()
+        with pytest.raises(StoreError, match="Nothing was published"):
+            scoring.recommend(slow)
+        # Nor does a late copy of an older publication's lists get through.
+        old = first_night.registry().current
+        publishing._show(slow, old, slow.registry.get(Lists, old.lists))
+    assert site.registry().current_model.settings["seed"] == 1
+    assert site.current().equals(retrained)
+    assert not retrained.equals(first_night.lists)
+
+
+def test_failed_and_refused_runs_leave_yesterday_alone(first_night, second_night):
+    site, export = second_night, second_night.folder / "recs.csv"
+    export.write_text("yesterday")
+    given = *site.inputs(), "--export", export
+    assert "collapsed" in site.fails("run", *given, "--set", "model.ridge=1e9")
+    poor = (
+        "--set",
+        "gate.enabled=true",
+        "--set",
+        "model.objective=paper",
+        "--set",
+        "model.iterations=1",
+    )
+    assert "below popularity's" in site.fails("run", *given, *poor)
+    nothing = "recommend.allow=" + site.write("stock.csv", {"item": ["sold out"]})
+    assert "nothing to recommend" in site.fails("recommend", "--set", nothing)
+    assert export.read_text() == "yesterday"
+    assert site.registry().current == first_night.registry().current
+    assert site.current().equals(first_night.lists)
+
+
+def test_the_gate_compares_with_the_current_model(second_night):
+    site, registry = second_night, second_night.registry()
+    registry.add(
+        Verdict(run_id="x", model=registry.current.model, score=0.99, popularity=0, refusal=None)
+    )
+    site("train", *QUICK, "--run-id", "next")
+    assert "below the current model's 0.99" in site.fails("gate", "--run-id", "next")
+    site("gate", "--run-id", "next", "--set", "gate.max_drop=0.99")
+    verdict = site.registry().all(Verdict)[-1]
+    assert verdict.refusal is None
+    assert verdict.score > verdict.popularity > 0
+
+
+def test_filters_in_a_run_give_the_lists_of_a_separate_recommend(site):
+    stock = site.write("stock.csv", {"item": [*range(0, 240, 2), "unknown"]})
+    deny = site.write("deny.csv", {"item": [0, 4]})
+    filters = "--set", f"recommend.allow={stock}", "--set", f"recommend.deny={deny}"
+    site("run", *site.inputs(), *filters)
+    together = site.current()
+    assert set(together.item.astype(int)) <= set(range(2, 240, 2)) - {4}
+    site("recommend", *filters)
+    assert site.current().equals(together)
+
+
+def test_a_tensor_is_updated_and_gives_similar_targets(site):
+    tags = generated.tags(SIZE._replace(ratings=3000), 20).to_pandas()
+    given = "--sources", "user,item", "--target", "tag"
+    site(
+        "run", "--interactions", site.write("tags.csv", tags), *given, "--set", "model.iterations=5"
+    )
+    posts = site.write("new.csv", {"user": [900] * 3, "item": [0, 4, 8], "tag": [4, 8, 8]})
+    site("update", "--interactions", posts, *given, "--append", "--k", 3)
+    assert site.registry().current_model.figures["changed_users"] == 1
+    assert site.current().query("user == '900'").origin.tolist() == ["model"] * 9
+
+    similar = *given, "--k", 3, "--set", "recommend.mode=similar_items"
+    site("recommend", *similar)
+    site("export", *similar, "--export", site.folder / "similar.csv")
+    found = pd.read_csv(site.folder / "similar.csv")
+    assert found.groupby("tag").size().tolist() == [3] * 20
+    assert (found.tag != found.similar_tag).all()
+    assert (found.tag % 4 == found.similar_tag % 4).mean() > 0.5
+
+
+def test_a_forgotten_user_is_nowhere_and_stays_away(second_night):
+    site = second_night
+    site.ratings = site.ratings.astype({"rating": object})
+    site.ratings.loc[site.ratings.user.eq(7).idxmax(), "rating"] = "bad"
+
+    def traces():
+        found = {}
+        for kind in (*VERSIONED, "recommendations"):
+            if (rows := site.table(kind).find()) is not None:
+                users = [
+                    c
+                    for c in rows.columns
+                    if c.removesuffix("_int") in ("user", "truster", "trustee")
+                ]
+                rows = rows.where("space = 'user'") if kind == "entities" else rows
+                ids = F.array(*(F.col(c).cast("string") for c in users or ["id"]))
+                found[kind] = rows.where(F.array_contains(ids, "7")).count()
+        return found
+
+    site("ingest", *site.inputs())
+    assert all(traces().values())
+    site("forget", "--user", "7", "--users", site.write("leavers.csv", {"user": [8]}))
+    assert set(traces().values()) == {0}
+    assert site.current().user.nunique() == 398
+
+    site.ratings = site.ratings[::-1]
+    site("run", *site.inputs())
+    assert (
+        site.registry().all(Ingest)[-1].interactions[0].forgotten
+        == site.ratings.user.isin([7, 8]).sum() - 1
+    )
+    site("models", "rollback")
+    assert set(traces().values()) == {0}
+
+
+def test_a_pipeline_that_only_scores_subsets_is_pruned_too(second_night, monkeypatch):
+    registry = second_night.registry()
+    (whole,) = registry.all(Lists)
+    subsets = [whole.model_copy(update={"id": f"{whole.id}{n}", "whole": False}) for n in range(4)]
+    registry.remove([registry.current.id, whole.id])
+    registry.add(*subsets)
+    assert pruning.prune(registry, keep=2) == 0  # another run may still be exporting them
+    monkeypatch.setattr(pruning, "oldest_live_id", lambda: "9")
+    assert pruning.prune(registry, keep=2) == 2
+    assert registry.all(Lists) == subsets[2:]
+    assert second_night.table("entities").read().count() == 640
+
+
+def test_a_newer_format_is_refused_by_name(second_night):
+    table = second_night.table("versions")
+    table.append(table.read().limit(1).withColumn("format_version", F.lit(99).cast("long")))
+    assert "format version 99" in second_night.fails("recommend")
