@@ -1,75 +1,19 @@
-"""What the ``versions`` table says of each ingest, model and set of lists."""
+"""What the ``versions`` table says of each model, set of lists and publication."""
 
 from __future__ import annotations
 
-import uuid
-from datetime import UTC, datetime, timedelta
-from typing import Any, ClassVar
+from typing import Any
 
 from pydantic import Field
 
 from hashrec_spark.layout import Layout
-from hashrec_spark.settings import Settings
+from hashrec_spark.warehouse.snapshots import Batch as Batch
+from hashrec_spark.warehouse.snapshots import Ingest as Ingest
+from hashrec_spark.warehouse.versions import Record as Record
+from hashrec_spark.warehouse.versions import new_id as new_id
+from hashrec_spark.warehouse.versions import oldest_live_id as oldest_live_id
 
 FORMAT_VERSION = 1
-
-
-def new_id() -> str:
-    """Unique, and in order of time."""
-    return _id_at(datetime.now(UTC)) + uuid.uuid4().hex[:5]
-
-
-def oldest_live_id() -> str:
-    """No run is taken to last more than a week, so what is older than this belongs to none."""
-    return _id_at(datetime.now(UTC) - timedelta(days=7))
-
-
-def _id_at(time: datetime) -> str:
-    """Sorts before every id made from that time on."""
-    return f"{time:%Y%m%d-%H%M%S-%f}"[:-3]
-
-
-class Record(Settings):
-    kind: ClassVar[str]
-    id: str = Field(default_factory=new_id)
-    run_id: str
-    created: datetime = Field(default_factory=lambda: datetime.now(UTC))
-
-
-class Batch(Settings):
-    """Rows that were written together, as one version of ``interactions`` or ``trust``."""
-
-    id: str
-    columns: tuple[str, ...]
-    """The stored columns that this batch fills."""
-    rows: int
-    """How many it holds, before repeats are merged."""
-    read: int = 0
-    """How many the input had. A mutual link is held twice, and preparation adds or drops rows."""
-    rejected: int = 0
-    self_links: int = 0
-    forgotten: int = 0
-    inputs: tuple[str, ...] = ()
-    """One fingerprint for each file or table version that it was read from."""
-    figures: dict[str, float] = Field(default_factory=dict)
-    """What tells ratings from counts. Empty where the input had no value column."""
-
-
-class Ingest(Record):
-    kind = "ingest"
-    layout: Layout
-    interactions: tuple[Batch, ...]
-    trust: tuple[Batch, ...] = ()
-    names: str | None = None
-    """The version of the ``names`` table, ``(column, id, name)``, if the input has names."""
-    fingerprint: str | None = None
-    """Equal for two ingests of the same inputs under the same settings."""
-    counts: dict[str, int] = Field(default_factory=dict)
-    """Entities of each kind, and distinct interactions and links."""
-
-    @property
-    def batches(self) -> tuple[Batch, ...]:
-        return (*self.interactions, *self.trust)
 
 
 class Model(Record):
