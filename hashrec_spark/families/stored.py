@@ -1,12 +1,12 @@
 """A model as rows, and back: one row an entity, with a column for each of its arrays.
 
 A row of whole numbers is a ``bigint``. Anything else is its little-endian bytes. The description
-that goes with the rows holds the types, the shapes and the arrays that belong to no entity.
+that goes with the rows holds the types and the shapes. Large arrays that belong to no entity are
+further rows, with no id, in the space ``SHARED``.
 """
 
 from __future__ import annotations
 
-import base64
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -21,9 +21,13 @@ from hashrec_spark.engine.packing import Entries, Span, route, spans
 from hashrec_spark.engine.sharded import ShardBuilder, Sharded
 from hashrec_spark.engine.sources import Source
 from hashrec_spark.engine.spaces import Relation, Space, read
+from hashrec_spark.families import shared_arrays
 from hashrec_spark.families.base import KNOWN, Parameters
 from hashrec_spark.families.data import Data, model_relation
 
+SHARED = "shared"
+_NUMBER, _PIECE = "piece_number", "piece"
+_PIECES_A_BLOCK = 256
 Description = dict[str, Any]
 Blanks = dict[str, dict[str, Array]]
 Select = Callable[..., Source]
@@ -34,28 +38,37 @@ def describe(model: Parameters) -> Description:
     entities: dict[str, dict[str, Any]] = {}
     for (space, name), rows in model.entities.items():
         if name != KNOWN:
-            entities.setdefault(space, {})[name] = _encode(rows.blank)
-    return {"entities": entities, "shared": {k: _encode(v) for k, v in model.shared.items()}}
+            entities.setdefault(space, {})[name] = shared_arrays.encode(rows.blank)
+    return {"entities": entities, "shared": shared_arrays.describe(model.shared)}
 
 
 def to_rows(data: Data, model: Parameters) -> BlockRows:
     """``space``, ``id`` and the arrays."""
     arrays = {key: rows for key, rows in model.entities.items() if key[1] != KNOWN}
+    ranges = spans(data.spaces.values())
+    if count := len(pieces := shared_arrays.to_pieces(model.shared)):
+        arrays[SHARED, _NUMBER] = Sharded.of(data.engine, [np.arange(count)])
+        arrays[SHARED, _PIECE] = Sharded.of(data.engine, [pieces])
+        starts = range(0, count, _PIECES_A_BLOCK)
+        ranges += [Span(SHARED, at, min(at + _PIECES_A_BLOCK, count)) for at in starts]
     columns = {name: _is_number(rows.blank) for (_, name), rows in arrays.items()}
     schema = ", ".join(f"`{n}` {'bigint' if number else 'binary'}" for n, number in columns.items())
     rows = partial(_rows, data.spaces, arrays, columns)
-    blocks = data.engine.spread(spans(data.spaces.values()))
-    return BlockRows(blocks, rows, f"space string, id string, {schema}")
+    return BlockRows(data.engine.spread(ranges), rows, f"space string, id string, {schema}")
 
 
 def relations(select: Select, description: Description) -> dict[str, Relation]:
     """What ``prepare`` must take in so that ``load`` can work."""
-    return {
+    found = {
         model_relation(space): Relation(
             select({name: name for name in ("id", *own)}, space=space), (space,)
         )
         for space, own in description["entities"].items()
     }
+    if shared_arrays.piece_count(description["shared"]):
+        pieces = select({_NUMBER: _NUMBER, _PIECE: _PIECE}, space=SHARED)
+        found[model_relation(SHARED)] = Relation(pieces, ())
+    return found
 
 
 def load(data: Data, description: Description, select: Select | None = None) -> Parameters:
@@ -68,7 +81,7 @@ def load(data: Data, description: Description, select: Select | None = None) -> 
         data.indexed.chunks if select is None else read(data.engine, relations(select, description))
     )
     blanks: Blanks = {
-        space: {name: _decode(blank) for name, blank in own.items()}
+        space: {name: shared_arrays.decode(blank) for name, blank in own.items()}
         for space, own in description["entities"].items()
     }
     spaces = {space: data.spaces[space] for space in blanks}
@@ -83,7 +96,9 @@ def load(data: Data, description: Description, select: Select | None = None) -> 
     for found in blocks.consume(lambda block: block, size):
         for key, part in found.items():
             builders.setdefault(key, ShardBuilder(data.engine)).add(part)
-    shared = {name: _decode(array) for name, array in description["shared"].items()}
+    size = shared_arrays.piece_count(description["shared"]) * shared_arrays.PIECE_BYTES
+    pieces = filter(None, chunks.map(_pieces, size)) if size else ()
+    shared = shared_arrays.from_pieces(description["shared"], pieces)
     return Parameters({key: builder.finish() for key, builder in builders.items()}, shared)
 
 
@@ -96,14 +111,9 @@ def _is_number(rows: Array) -> bool:
     return rows.ndim == 1 and rows.dtype.kind in "iub"
 
 
-def _encode(array: Array) -> dict[str, Any]:
-    data = base64.b64encode(array.tobytes()).decode()
-    return {"type": array.dtype.str, "shape": list(array.shape), "bytes": data}
-
-
-def _decode(stored: dict[str, Any]) -> Array:
-    data = bytearray(base64.b64decode(stored["bytes"]))
-    return np.frombuffer(data, stored["type"]).reshape(stored["shape"])
+def _pieces(chunk: Chunk) -> tuple[Array, Array] | None:
+    own = chunk.relation == model_relation(SHARED)
+    return (chunk.payload[_NUMBER], chunk.payload[_PIECE]) if own else None
 
 
 def _rows(
@@ -112,16 +122,14 @@ def _rows(
     columns: dict[str, bool],
     span: Span,
 ) -> Iterator[pa.RecordBatch]:
-    space, start, stop = spaces[span.space], span.start, span.stop
-    found = {
-        "space": pa.repeat(space.name, span.size),
-        "id": space.ids.slice(start, stop).cast(pa.string()),
-    }
+    space, start, stop = span
+    ids = pa.nulls(span.size) if space == SHARED else spaces[space].ids.slice(start, stop)
+    found = {"space": pa.repeat(space, span.size), "id": ids.cast(pa.string())}
     for name, number in columns.items():
-        if (space.name, name) not in arrays:
+        if (space, name) not in arrays:
             found[name] = pa.nulls(span.size, pa.int64() if number else pa.binary())
             continue
-        rows = arrays[space.name, name].slice(start, stop)
+        rows = arrays[space, name].slice(start, stop)
         found[name] = pa.array(rows.astype(np.int64)) if number else as_bytes(rows)
     yield pa.record_batch(found)
 
