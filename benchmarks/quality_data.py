@@ -64,7 +64,7 @@ class Public:
         if given.trust is not None:
             pq.write_table(given.trust.toArrow(), self.folder / "trust.parquet")
         (self.folder / "layout.json").write_text(given.layout.model_dump_json())
-        return given.interactions.coalesce(1).localCheckpoint(), given.layout.keys
+        return given.interactions.coalesce(1).localCheckpoint(), given.layout
 
     @property
     def layout(self):
@@ -76,7 +76,7 @@ class Public:
         return pq.read_table(path) if path.exists() else None
 
     def parts(self, label, divide):
-        """The two Arrow tables that ``divide(rows, keys)`` gives as DataFrames."""
+        """The two Arrow tables that ``divide(rows, layout)`` gives as DataFrames."""
         paths = [self.folder / f"{label}-{side}.parquet" for side in ("training", "test")]
         if not all(path.exists() for path in paths):
             for rows, path in zip(divide(*self._read), paths, strict=True):
@@ -86,9 +86,9 @@ class Public:
     def split(self, options: EvaluateSettings, validation=False):
         """As ``hashrec evaluate`` makes it or, for ``validation``, as ``hashrec tune`` does."""
 
-        def divide(rows, keys):
-            parts = splits.split(rows, keys, options, options.seed)
-            return splits.for_tuning(parts[0], keys, options) if validation else parts
+        def divide(rows, layout):
+            parts = splits.split(rows, layout, options, options.seed)
+            return (splits.for_tuning(parts, layout, options) if validation else parts)[:2]
 
         return self.parts(
             f"{options.split}-{options.test_share}-{options.seed}-{validation}", divide

@@ -94,7 +94,7 @@ def main():
     print(f"{rows.count():,} rows of {', '.join(given.layout.names)}")
     results = []
     for seed in range(args.splits):
-        known, held_out = at_random(rows, given.layout.keys, 0.2, seed)
+        known, held_out = at_random(rows, given.layout, 0.2, seed)
         results += baselines(known, held_out, given.layout)
         results += models(known.toArrow(), held_out.toArrow(), given.layout)
     report(results)

@@ -39,8 +39,10 @@ def evaluate(run: Run) -> str:
         baselines = options.baselines_for(tensor, trust is not None)
         readings = {MODEL: True, HAMMING: False} if config.recommend.rerank else {HAMMING: False}
         for seed in range(options.seed, options.seed + options.repeats):
-            parts = splits.split(rows, ingest.layout.keys, options, seed)
-            with packed(run, ingest, *parts, trust) as comparison:
+            parts = splits.split(
+                rows, ingest.layout, options, seed, not config.recommend.exclude_seen
+            )
+            with packed(run, ingest, parts.training, parts.test, trust) as comparison:
                 found = []
                 for bits in dict.fromkeys((model.bits, *options.bits)):
                     log.info("evaluate: split %d, the model at %d bits", seed, bits)
@@ -52,7 +54,7 @@ def evaluate(run: Run) -> str:
                 catalogue = int(np.count_nonzero(holdout.likes[-1]))
                 outcomes += [Outcome(seed, result, catalogue) for result in found]
                 if seed == options.seed:
-                    facts = _facts(run, holdout)
+                    facts = _facts(run, holdout, parts.held_out)
                     lists = _lists(run, ingest, holdout, found[0].scores.samples) if output else []
     methods, k = results.by_method(outcomes), config.recommend.k
     table = store(run, "evaluate", outcomes)
@@ -120,22 +122,15 @@ def store(run: Run, command: str, outcomes: Sequence[Outcome]) -> str:
     return table.location
 
 
-def _facts(run: Run, holdout: Holdout) -> dict[str, str]:
+def _facts(run: Run, holdout: Holdout, held_out: str) -> dict[str, str]:
     options, layout, counts = run.config.evaluate, holdout.data.layout, holdout.data.counts
-    share = f"{options.test_share * 100:g}%"
-    split = {
-        "random": f"a random {share} of the interactions",
-        "per_user": f"a random {share} of each one's interactions",
-        "time": f"the latest {share} of the interactions",
-        "last": "each one's last interaction",
-    }[options.split]
     repeats = f"; means of {options.repeats} splits, with 95% intervals" * (options.repeats > 1)
     seen = "without" if run.config.recommend.exclude_seen else "with"
     sizes = [f"{counts[k]:,} {name} ids" for k, name in zip(layout.keys, layout.names, strict=True)]
     return {
         "Data": f"{', '.join(sizes)}; {counts['interactions']:,} training interactions, "
         f"{counts['links']:,} links",
-        "Held out": f"{split}, seed {options.seed}{repeats}",
+        "Held out": held_out + repeats,
         "Ranked": "each user's own held-out items (protocol own_items)"
         if options.protocol == "own_items"
         else f"the whole catalogue, {seen} what was seen in training (protocol catalogue)",

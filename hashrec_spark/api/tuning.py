@@ -29,15 +29,16 @@ def tune(run: Run) -> str:
         raise ConfigError("Under evaluate.protocol = own_items, tune.metric must be ndcg.")
     metric, outcomes = f"{results.METRICS[options.metric]}@{config.recommend.k}", []
     with borrowed_ingest(run) as ingest:
-        kind, keys = family_of(ingest.layout).settings, ingest.layout.keys
+        kind, layout = family_of(ingest.layout).settings, ingest.layout
         configured, (rows, trust) = config.model_settings(kind), run.rows(ingest)
         grid = options.grid or usual_grid(configured, rerank, trust is not None)
         for key, values in grid.items():
             for value in values:
                 validated(kind, config.model | {key: value}, "tune", "grid")
-        training, _ = splits.split(rows, keys, config.evaluate, config.evaluate.seed)
-        parts = splits.for_tuning(training, keys, config.evaluate)
-        with packed(run, ingest, *parts, trust) as comparison:
+        repeats = not config.recommend.exclude_seen
+        first = splits.split(rows, layout, config.evaluate, config.evaluate.seed, repeats)
+        parts = splits.for_tuning(first, layout, config.evaluate, repeats)
+        with packed(run, ingest, parts.training, parts.test, trust) as comparison:
             catalogue = int(np.count_nonzero(comparison.holdout.likes[-1]))
 
             def score(point: Point) -> float:

@@ -145,7 +145,7 @@ def check(
     recommend: RecommendSettings | None = None,
 ) -> Check:
     """Train on all but a random ``share`` of the interactions, and score on that share."""
-    training, test = at_random(interactions, layout.keys, share, seed)
+    training, test = at_random(interactions, layout, share, seed)
     holdout = Holdout(engine, layout, training, test, trust, settings.positive_above)
     options = unfiltered(recommend or RecommendSettings()).model_copy(update={"k": holdout.k})
     listers = (

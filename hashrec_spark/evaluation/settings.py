@@ -9,6 +9,7 @@ from hashrec_spark.settings import Settings
 
 Baseline = Literal["popularity", "item_mean", "counts", "als", "bccf", "dcf", "trustmf", "lcr_b"]
 Metric = Literal["ndcg", "recall", "precision", "map", "hit_rate", "row_recall"]
+_USUAL_SHARE = 0.2
 
 
 class ALSSettings(Settings):
@@ -33,10 +34,13 @@ class EvaluateSettings(Settings):
 
     protocol: Literal["catalogue", "own_items"] = "catalogue"
     """Rank the whole catalogue, or only each user's own test items as the DTMF paper does."""
-    split: Literal["random", "per_user", "time", "last"] = "random"
-    """A share of all interactions, of each user's, the latest share, or each user's last one."""
-    test_share: float = Field(default=0.2, gt=0, lt=1)
+    split: Literal["auto", "random", "per_user", "time", "last"] = "auto"
+    """A share of all interactions, of each user's, the latest share, or each user's last one.
+    `auto` is `time` where there are dates, `last` where times are positions, else `random`."""
+    test_share: float = Field(default=_USUAL_SHARE, gt=0, lt=1)
     """The share that is held out. The split `last` has none."""
+    test_days: float | None = Field(default=None, gt=0, le=36_500)
+    """Hold out this many days at the end of the data, instead of a share."""
     seed: int = Field(default=0, ge=0, lt=2**31)
     """Fixes the first split. Each repeat takes the next number."""
     repeats: int = Field(default=1, ge=1, le=100)
@@ -56,11 +60,32 @@ class EvaluateSettings(Settings):
 
     @model_validator(mode="after")
     def _possible(self) -> Self:
-        if self.repeats > 1 and self.split in ("time", "last"):
-            raise ValueError(f"the split `{self.split}` follows the times, so it has no repeats")
-        if (self.protocol, self.split) == ("own_items", "last"):
-            raise ValueError("the split `last` leaves `own_items` one item to order")
+        problems = {
+            f"the split `{self.kind}` follows the times, so it has no repeats": self.repeats > 1
+            and self.kind in ("time", "last"),
+            "the split `last` leaves `own_items` one item to order": self.kind == "last"
+            and self.protocol == "own_items",
+            "`test_days` goes with the split `time`": self.test_days and self.kind != "time",
+            "`test_share` cannot go with `test_days` or the split `last`": self.share_given
+            and (self.test_days or self.kind == "last"),
+        }
+        for message, found in problems.items():
+            if found:
+                raise ValueError(message)
         return self
+
+    @property
+    def share_given(self) -> bool:
+        return self.test_share != _USUAL_SHARE
+
+    @property
+    def kind(self) -> str:
+        """The split, as far as the other settings decide it."""
+        if self.split != "auto":
+            return self.split
+        if self.test_days:
+            return "time"
+        return "random" if self.repeats > 1 or self.protocol == "own_items" else "auto"
 
     def baselines_for(self, tensor: bool, trust: bool) -> tuple[Baseline, ...]:
         """Those that were asked for, if they suit the data; else the usual ones."""

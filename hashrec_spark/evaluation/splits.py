@@ -1,18 +1,78 @@
-"""Split interactions by a hash of their ids, so that partitioning and row order change nothing."""
+"""Split interactions by time or by a hash of their ids, so that row order changes nothing.
+
+Only goal rows are tested. Other events train, unless they came after the rows that are held out:
+an item that was carted in training and bought in the test is a hit.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
+import numpy as np
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from hashrec_spark.errors import DataError
 from hashrec_spark.evaluation.settings import EvaluateSettings
-from hashrec_spark.layout import TIME
+from hashrec_spark.layout import EVENT, TIME, Layout
 
 _STEPS = 2**30
 _TIMES = 100_000  # the sample whose quantile is the cut in time
+_DAY = 86_400_000
+_FIRST_DATE = 10**11  # March 1973. Times that end before it are positions in a sequence.
+_NO_TIMES = (
+    "This split needs times, and the interactions have none. Map a timestamp column in "
+    "input.columns, or set evaluate.split to random or per_user."
+)
+
+
+class Split(NamedTuple):
+    training: DataFrame
+    test: DataFrame
+    kind: str
+    """A value of ``evaluate.split`` other than ``auto``."""
+    held_out: str
+    """The test rows, in words."""
+
+
+def split(
+    rows: DataFrame, layout: Layout, settings: EvaluateSettings, seed: int, repeats: bool = False
+) -> Split:
+    """With ``repeats``, a split by time also tests the items that a user comes back to."""
+    kind, share = settings.kind, settings.test_share
+    times = _some_times(rows, layout) if kind in ("auto", "time", "last") else []
+    known = sorted(time for time in times if time is not None)
+    if kind == "auto":
+        kind = _suited(known, len(times), settings)
+    if kind == "random":
+        words = f"a random {share * 100:g}% of the interactions, seed {seed}"
+        return Split(*at_random(rows, layout, share, seed), kind, words)
+    if kind == "per_user":
+        words = f"a random {share * 100:g}% of each one's interactions, seed {seed}"
+        return Split(*per_user(rows, layout, share, seed), kind, words)
+    if not known:
+        raise DataError(_NO_TIMES)
+    if kind == "last":
+        return Split(*last_out(rows, layout, seed, repeats), kind, "each one's last interaction")
+    if settings.test_days is None:
+        moment, words = _cut(known, share), f"the latest {share * 100:g}% of the interactions"
+    elif known[-1] < _FIRST_DATE:
+        raise DataError("evaluate.test_days needs dates, and these times are only positions.")
+    else:
+        moment = rows.agg(F.max(TIME)).collect()[0][0] - round(settings.test_days * _DAY)
+        words = f"the last {settings.test_days:g} days"
+    if known[-1] >= _FIRST_DATE:
+        words += f", after {str(np.datetime64(moment // 1000, 's')).replace('T', ' ')} UTC"
+    return Split(*by_time(rows, layout, moment, repeats), kind, words)
+
+
+def for_tuning(
+    first: Split, layout: Layout, settings: EvaluateSettings, repeats: bool = False
+) -> Split:
+    """Split the training rows again, in the same way. The seed is negative, as no test's is."""
+    same = settings.model_copy(update={"split": first.kind})
+    return split(first.training, layout, same, ~settings.seed, repeats)
 
 
 def draw(keys: Sequence[str], seed: int) -> Column:
@@ -21,74 +81,85 @@ def draw(keys: Sequence[str], seed: int) -> Column:
     return F.pmod(hashed, F.lit(_STEPS)) / _STEPS
 
 
+def is_goal(layout: Layout) -> Column:
+    return F.col(EVENT).isin(*layout.goal) if layout.goal else F.lit(True)
+
+
 def at_random(
-    rows: DataFrame, keys: Sequence[str], test_share: float, seed: int
+    rows: DataFrame, layout: Layout, test_share: float, seed: int
 ) -> tuple[DataFrame, DataFrame]:
     """Training rows and test rows."""
-    held_out = draw(keys, seed) < test_share
+    held_out = is_goal(layout) & (draw(layout.keys, seed) < test_share)
     return rows.where(~held_out), rows.where(held_out)
 
 
 def per_user(
-    rows: DataFrame, keys: Sequence[str], test_share: float, seed: int
+    rows: DataFrame, layout: Layout, test_share: float, seed: int
 ) -> tuple[DataFrame, DataFrame]:
     """That share of each user's (or query's) items, rounded at random. One always trains."""
-    own = Window.partitionBy(*keys[:-1])
-    place = F.dense_rank().over(own.orderBy(draw(keys, seed), F.col(keys[-1]).cast("string")))
-    count = F.max("_place").over(own)
-    taken = F.least(F.floor(count * test_share + draw(keys[:-1], seed)), count - 1)
-    return _parted(rows.withColumn("_place", place), F.col("_place") <= taken)
+    placed = _placed(rows, layout, seed)
+    rounded = F.floor(F.col("_places") * test_share + draw(layout.keys[:-1], seed))
+    held_out = is_goal(layout) & (F.col("_place") <= F.least(rounded, F.col("_places") - 1))
+    return placed.where(~held_out).select(rows.columns), placed.where(held_out).select(rows.columns)
 
 
-def by_time(rows: DataFrame, keys: Sequence[str], test_share: float) -> tuple[DataFrame, DataFrame]:
-    """What came after one moment. Later repeats of an earlier interaction go to neither side."""
-    # Spark's approximate quantiles depend on the partitioning; a sample by hash does not.
-    sample = _timed(rows).orderBy(draw([*keys, TIME], 0), TIME).limit(_TIMES).select(TIME)
-    times = sorted(row[0] for row in sample.collect())
-    moment = times[max(round(len(times) * (1 - test_share)) - 1, 0)]
+def by_time(
+    rows: DataFrame, layout: Layout, moment: int, repeats: bool = False
+) -> tuple[DataFrame, DataFrame]:
+    """What came after ``moment``. Without ``repeats``, those of an earlier pair go to no side."""
     later = F.coalesce(F.col(TIME) > moment, F.lit(False))
-    earlier = rows.where(~later)
-    return earlier, rows.where(later).join(earlier, list(keys), "left_anti").select(rows.columns)
+    earlier, test = rows.where(~later), rows.where(later & is_goal(layout))
+    if not repeats:
+        test = test.join(earlier.where(is_goal(layout)), list(layout.keys), "left_anti")
+    return earlier, test.select(rows.columns)
 
 
-def last_out(rows: DataFrame, keys: Sequence[str], seed: int) -> tuple[DataFrame, DataFrame]:
-    """The item that each user (or query) with two or more came to last. A draw breaks ties."""
-    _timed(rows)
-    own = Window.partitionBy(*keys[:-1])
-    rows = rows.withColumn("_first", F.min(TIME).over(Window.partitionBy(*keys)))
-    order = F.desc_nulls_last("_first"), draw(keys, seed), F.col(keys[-1]).cast("string")
-    rows = rows.withColumn("_place", F.dense_rank().over(own.orderBy(*order)))
-    last = (F.col("_place") == 1) & F.col("_first").isNotNull()
-    return _parted(rows, last & (F.max("_place").over(own) > 1))
-
-
-def split(
-    rows: DataFrame, keys: Sequence[str], settings: EvaluateSettings, seed: int
+def last_out(
+    rows: DataFrame, layout: Layout, seed: int, repeats: bool = False
 ) -> tuple[DataFrame, DataFrame]:
-    if settings.split == "time":
-        return by_time(rows, keys, settings.test_share)
-    if settings.split == "last":
-        return last_out(rows, keys, seed)
-    method = at_random if settings.split == "random" else per_user
-    return method(rows, keys, settings.test_share, seed)
+    """The item that each user (or query) with two or more came to last. A draw breaks ties.
+
+    Whatever that user did afterwards goes to neither side.
+    """
+    goal, time = is_goal(layout), F.col(TIME)
+    pair = Window.partitionBy(*layout.keys)
+    came = time if repeats else F.min(F.when(goal, time)).over(pair)
+    placed = _placed(rows.withColumn("_came", came), layout, seed, F.desc_nulls_last("_came"))
+    last = goal & (F.col("_place") == 1) & (F.col("_places") > 1) & F.col("_came").isNotNull()
+    own = Window.partitionBy(*layout.keys[:-1])
+    placed = placed.withColumn("_moment", F.max(F.when(last, F.col("_came"))).over(own))
+    after = F.when(goal, time > F.col("_moment")).otherwise(time >= F.col("_moment"))
+    training = placed.where(~last & ~F.coalesce(after, F.lit(False)))
+    return training.select(rows.columns), placed.where(last).select(rows.columns)
 
 
-def for_tuning(
-    training: DataFrame, keys: Sequence[str], settings: EvaluateSettings
-) -> tuple[DataFrame, DataFrame]:
-    """Split the training rows again. The seed is negative, as no test split's is."""
-    return split(training, keys, settings, ~settings.seed)
+def _placed(rows: DataFrame, layout: Layout, seed: int, *first: Column) -> DataFrame:
+    """With each item's ``_place`` among its user's goal items, and the number of ``_places``."""
+    keys = layout.keys
+    own = Window.partitionBy(*keys[:-1], "_goal")
+    order = own.orderBy(*first, draw(keys, seed), F.col(keys[-1]).cast("string"))
+    rows = rows.withColumn("_goal", is_goal(layout)).withColumn(
+        "_place", F.dense_rank().over(order)
+    )
+    return rows.withColumn("_places", F.max("_place").over(own))
 
 
-def _parted(rows: DataFrame, held_out: Column) -> tuple[DataFrame, DataFrame]:
-    rows, marks = rows.withColumn("_held", held_out), ("_held", "_place", "_first")
-    return rows.where(~F.col("_held")).drop(*marks), rows.where("_held").drop(*marks)
+def _some_times(rows: DataFrame, layout: Layout) -> list[int | None]:
+    """Spark's approximate quantiles depend on the partitioning; a sample by hash does not."""
+    if TIME not in rows.columns:
+        return []
+    sample = rows.where(is_goal(layout)).orderBy(draw([*layout.keys, TIME], 0), TIME).limit(_TIMES)
+    return [row[0] for row in sample.select(TIME).collect()]
 
 
-def _timed(rows: DataFrame) -> DataFrame:
-    if TIME not in rows.columns or (timed := rows.where(F.col(TIME).isNotNull())).isEmpty():
-        raise DataError(
-            "This split needs times, and the interactions have none. Map a timestamp column in "
-            "input.columns, or set evaluate.split to random or per_user."
-        )
-    return timed
+def _cut(times: list[int], test_share: float) -> int:
+    return times[max(round(len(times) * (1 - test_share)) - 1, 0)]
+
+
+def _suited(times: list[int], sampled: int, settings: EvaluateSettings) -> str:
+    """By date, else by last item, else at random."""
+    if 2 * len(times) <= sampled or times[0] == times[-1]:
+        return "random"
+    if times[-1] < _FIRST_DATE:
+        return "random" if settings.share_given else "last"
+    return "time" if _cut(times, settings.test_share) < times[-1] else "random"

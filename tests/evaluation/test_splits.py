@@ -5,6 +5,7 @@ import pytest
 from hashrec_spark.errors import DataError
 from hashrec_spark.evaluation import splits
 from hashrec_spark.evaluation.settings import EvaluateSettings
+from hashrec_spark.layout import Layout
 
 KEYS = ["user", "item"]
 
@@ -20,7 +21,7 @@ def events():
 
 def parts(rows, **settings):
     options = EvaluateSettings(**settings)
-    found = splits.split(rows, KEYS, options, options.seed)
+    found = splits.split(rows, Layout(), options, options.seed)[:2]
     return [part.toPandas().sort_values(rows.columns, ignore_index=True) for part in found]
 
 
@@ -54,11 +55,11 @@ def test_a_split_parts_the_pairs_whatever_the_order_and_partitions(spark, events
 
 
 def test_tuning_holds_out_other_rows_than_any_test_split(spark, events):
-    options = EvaluateSettings()
-    training, test = splits.split(spark.createDataFrame(events), KEYS, options, options.seed)
-    validation = pairs(splits.for_tuning(training, KEYS, options)[1].toPandas())
+    options = EvaluateSettings(split="random")
+    first = splits.split(spark.createDataFrame(events), Layout(), options, options.seed)
+    validation = pairs(splits.for_tuning(first, Layout(), options).test.toPandas())
     assert len(validation) / len(pairs(events)) == pytest.approx(0.16, abs=0.03)
-    assert not validation & pairs(test.toPandas())
+    assert not validation & pairs(first.test.toPandas())
 
 
 @pytest.mark.parametrize("split", ["time", "last"])
