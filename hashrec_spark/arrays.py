@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
+NO_TIME = np.iinfo(np.int64).min
+
 
 class Csr(NamedTuple):
     """Sparse rows. Row ``i`` holds entries ``indptr[i]`` to ``indptr[i + 1]``, sorted by column.
@@ -44,10 +46,14 @@ class Csr(NamedTuple):
         return Csr(before[self.indptr], self.columns[kept], self.values[kept])
 
     def take(self, rows: Array) -> "Csr":
+        indptr, places = self.places_of(rows)
+        return Csr(indptr, self.columns[places], self.values[places])
+
+    def places_of(self, rows: Array) -> tuple[Array, Array]:
+        """The ``indptr`` of those rows alone, and where their entries are."""
         lengths = self.indptr[rows + 1] - self.indptr[rows]
         indptr = np.concatenate(([0], np.cumsum(lengths)))
-        entries = np.arange(indptr[-1]) + np.repeat(self.indptr[rows] - indptr[:-1], lengths)
-        return Csr(indptr, self.columns[entries], self.values[entries])
+        return indptr, np.arange(indptr[-1]) + np.repeat(self.indptr[rows] - indptr[:-1], lengths)
 
 
 def to_half(values: Array) -> Array:

@@ -28,6 +28,9 @@ class LocalBlocks(Blocks):
         with one_thread():
             return iter([function(value) for value in self.values])
 
+    def derive(self, function):
+        return LocalBlocks(self.map(function))
+
     def exchange(self, split, merge, count):
         pieces = [[] for _ in range(count)]
         for value in self.values:

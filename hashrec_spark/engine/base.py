@@ -52,6 +52,10 @@ class Blocks(ABC, Generic[T]):
         return self.map(function, result_bytes)
 
     @abstractmethod
+    def derive(self, function: Callable[[T], R]) -> Blocks[R]:
+        """New blocks that stay on the executors, one from each of these."""
+
+    @abstractmethod
     def exchange(
         self,
         split: Callable[[T], Iterable[tuple[int, Any]]],

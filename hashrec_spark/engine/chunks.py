@@ -1,18 +1,19 @@
-"""Read rows into compact chunks. This runs in Arrow's workers, which never load numba."""
+"""Read rows into compact chunks. This module loads no numba, since Arrow's workers run it."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hashrec_spark.arrays import Array
+from hashrec_spark.arrays import NO_TIME, Array
 
 _ROWS, _BYTES = 2_500_000, 96 * 2**20
-NO_TIME = np.iinfo(np.int64).min
+
+Convert = Callable[[pa.RecordBatch], pa.RecordBatch]
 
 
 @dataclass(frozen=True)
@@ -25,13 +26,15 @@ class Chunk:
     positions: list[Array]
     """For each id column, each row's place in ``ids``."""
     payload: dict[str, Array]
-    """The other columns: doubles as float32, integers as int64, binary as (n, width) uint8."""
+    """The other columns but text: doubles as float32, integers as int64, bytes as (n, width)."""
 
 
-def read_chunks(relation: str, id_count: int, batches: Iterator[pa.RecordBatch]) -> Iterator[Chunk]:
+def read_chunks(
+    relation: str, id_count: int, convert: Convert | None, batches: Iterator[pa.RecordBatch]
+) -> Iterator[Chunk]:
     waiting: list[pa.RecordBatch] = []
     rows = size = 0
-    for batch in batches:
+    for batch in map(convert, batches) if convert else batches:
         waiting.append(batch)
         rows, size = rows + len(batch), size + batch.nbytes
         if rows >= _ROWS or size >= _BYTES:
@@ -47,13 +50,19 @@ def _chunk(relation: str, id_count: int, table: pa.Table) -> Chunk:
         relation,
         [column.dictionary.cast(pa.large_string()) for column in encoded],
         [c.indices.to_numpy().astype(np.min_scalar_type(len(c.dictionary))) for c in encoded],
-        {name: _numbers(table[name].combine_chunks()) for name in table.column_names[id_count:]},
+        {
+            name: _numbers(table[name].combine_chunks())
+            for name in table.column_names[id_count:]
+            if not pa.types.is_string(table[name].type)
+        },
     )
 
 
 def _numbers(column: pa.Array) -> Array:
     if pa.types.is_floating(column.type):
         return np.asarray(np.clip(column.to_numpy(), -3e38, 3e38).astype(np.float32))
+    if pa.types.is_uint8(column.type):
+        return np.array(column)
     if pa.types.is_integer(column.type):
         return np.array(column.cast(pa.int64()).fill_null(NO_TIME))
     fixed = column.cast(pa.binary(len(column[0].as_py())))

@@ -104,11 +104,17 @@ class _TableBlocks(Blocks[T]):
         return self.map(function)
 
     def map(self, function: Callable[[T], R], result_bytes: int = 0) -> Iterator[R]:
+        found = self._each(function).toArrow()
+        return (result for _, result in _values(found.sort_by("number").to_batches()))
+
+    def derive(self, function: Callable[[T], R]) -> Blocks[R]:
+        return _TableBlocks(self._engine, self._each(function), self.count, keep=True)
+
+    def _each(self, function: Callable[[T], R]) -> DataFrame:
         def each(blocks: Numbered) -> Iterator[pa.RecordBatch]:
             return _batches((number, function(block)) for number, block in blocks)
 
-        found = _mapped(self._rows, each, _SCHEMA).toArrow()
-        return (result for _, result in _values(found.sort_by("number").to_batches()))
+        return _mapped(self._rows, each, _SCHEMA)
 
     def exchange(
         self,

@@ -10,12 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hashrec_spark.arrays import Array, Csr
+from hashrec_spark.arrays import NO_TIME, Array, Csr
+from hashrec_spark.core.history import History
 from hashrec_spark.engine.base import Blocks, T
-from hashrec_spark.engine.chunks import NO_TIME, Chunk
+from hashrec_spark.engine.chunks import Chunk
 from hashrec_spark.engine.spaces import Indexed, Space
 from hashrec_spark.kernels.grouping import Merge, group, split
-from hashrec_spark.layout import TIME, VALUE
+from hashrec_spark.layout import EVENT, TIME, VALUE
+
+TOKEN = "token"
+"""A relation's column of numbers that are the entries' columns as they stand."""
 
 
 class Span(NamedTuple):
@@ -35,6 +39,8 @@ class Block:
     span: Span
     parts: dict[str, Csr]
     """Sparse rows by name, each with a row for every entity of the span."""
+    history: History | None = None
+    """Users' events as they came, where those have times or types."""
 
     def part(self, name: str) -> Csr:
         """A part that received no entries is empty."""
@@ -51,6 +57,7 @@ class Entries(NamedTuple):
     values: Array
     times: Array | None = None
     merge: Merge = Merge.SUM
+    events: Array | None = None
 
 
 class View(NamedTuple):
@@ -66,18 +73,22 @@ def spans(spaces: Iterable[Space]) -> list[Span]:
     return [Span(space.name, *ends) for space in spaces for ends in pairwise(space.bounds)]
 
 
-def pack(data: Indexed, views: Mapping[str, View]) -> Blocks[Block]:
+def pack(
+    data: Indexed,
+    views: Mapping[str, View],
+    build: Callable[[Span, list[Entries]], Block] | None = None,
+) -> Blocks[Block]:
     """Blocks for every space that a view has its rows in. Without values, an entry counts 1."""
     rows = dict.fromkeys(data.relations[v.relation][v.columns[0]] for v in views.values())
     source = partial(_viewed, data.spaces, data.relations, dict(views))
-    return regroup(data.chunks, source, [data.spaces[name] for name in rows])
+    return route(data.chunks, source, [data.spaces[name] for name in rows], build or grouped)
 
 
 def regroup(
     blocks: Blocks[T], source: Callable[[T], Iterable[Entries]], spaces: Sequence[Space]
 ) -> Blocks[Block]:
     """Blocks for ``spaces``, in that order, from the entries that ``source`` finds in each."""
-    return route(blocks, source, spaces, _grouped)
+    return route(blocks, source, spaces, grouped)
 
 
 def route(
@@ -121,9 +132,12 @@ def _viewed(
     }
     for name, view in own.items():
         keys = [indexes[column] for column in view.columns]
-        values = chunk.payload[VALUE] if VALUE in chunk.payload else np.ones_like(keys[0], "f4")
-        times = chunk.payload.get(TIME) if view.merge == Merge.LATEST else None
-        yield Entries(name, names[view.columns[0]], keys, values, times, view.merge)
+        payload = chunk.payload
+        values = payload[VALUE] if VALUE in payload else np.ones_like(keys[0], "f4")
+        if TOKEN in payload:
+            keys.append(payload[TOKEN].astype(np.int32))
+        space = names[view.columns[0]]
+        yield Entries(name, space, keys, values, payload.get(TIME), view.merge, payload.get(EVENT))
 
 
 def _split(
@@ -138,9 +152,11 @@ def _split(
                 chosen = order[start:stop]
                 rows, *columns = (key.take(chosen) for key in entries.keys)
                 rows = (rows - targets[number].start).astype(np.min_scalar_type(max(sizes)))
-                times = None if entries.times is None else entries.times.take(chosen)
-                values = entries.values.take(chosen, axis=0)
-                yield number, entries._replace(keys=[rows, *columns], values=values, times=times)
+                cells = {
+                    name: None if (own := getattr(entries, name)) is None else own.take(chosen, 0)
+                    for name in ("values", "times", "events")
+                }
+                yield number, entries._replace(keys=[rows, *columns], **cells)  # type: ignore[arg-type]
 
 
 def _by_span(rows: Array, sizes: list[int]) -> tuple[Array, Array]:
@@ -159,16 +175,21 @@ def _merge(
         own = [piece for piece in pieces if piece.part == name]
         own.sort(key=lambda piece: piece.keys[-1][0])  # which leaves transposed columns sorted
         keys = [np.concatenate(k, dtype=np.int32) for k in zip(*(p.keys for p in own), strict=True)]
-        times = None
-        if any(piece.times is not None for piece in own):
-            each = (np.full(len(p.values), NO_TIME) if p.times is None else p.times for p in own)
-            times = np.concatenate(list(each))
         values = np.concatenate([piece.values for piece in own])
-        parts.append(own[0]._replace(keys=keys, values=values, times=times))
+        times = _filled([(piece.times, len(piece.values)) for piece in own], np.int64(NO_TIME))
+        events = _filled([(piece.events, len(piece.values)) for piece in own], np.uint8(0))
+        parts.append(own[0]._replace(keys=keys, values=values, times=times, events=events))
     return build(targets[number], parts)
 
 
-def _grouped(span: Span, parts: list[Entries]) -> Block:
+def _filled(pieces: list[tuple[Array | None, int]], blank: np.generic) -> Array | None:
+    """A column that only some pieces may have, each given with its length."""
+    if all(own is None for own, _ in pieces):
+        return None
+    return np.concatenate([np.full(size, blank) if own is None else own for own, size in pieces])
+
+
+def grouped(span: Span, parts: list[Entries]) -> Block:
     return Block(
         span, {e.part: group(span.size, e.keys, e.values, e.times, e.merge) for e in parts}
     )

@@ -91,6 +91,10 @@ class _Cached(Blocks[T]):
             chosen = list(range(first, min(first + wave, tasks)))
             yield from context.runJob(self._rdd, partial(_run, lambda b: [function(b)]), chosen)
 
+    def derive(self, function: Callable[[T], R]) -> Blocks[R]:
+        rdd = self._rdd.mapPartitions(partial(_run, lambda block: [function(block)]))
+        return _Cached(self._engine, rdd, self.count)
+
     def exchange(
         self,
         split: Callable[[T], Iterable[tuple[int, Any]]],

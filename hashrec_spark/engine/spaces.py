@@ -16,11 +16,11 @@ import pyarrow.compute as pc
 
 from hashrec_spark.arrays import Array
 from hashrec_spark.engine.base import Blocks, Engine
-from hashrec_spark.engine.chunks import Chunk, read_chunks
+from hashrec_spark.engine.chunks import Chunk, Convert, read_chunks
 from hashrec_spark.engine.sharded import ShardBuilder, Sharded
 from hashrec_spark.engine.sources import Sources
 from hashrec_spark.errors import DataError
-from hashrec_spark.kernels.bits import hash_texts
+from hashrec_spark.kernels.bits import hash_ids
 
 _BUCKET_BITS = 16
 _ROW_COST = 24  # an entity costs about as much to update as this many of its interactions
@@ -35,6 +35,8 @@ class Relation:
     spaces: tuple[str, ...]
     balances: bool = False
     """Whether its rows count when blocks are balanced."""
+    convert: Convert | None = None
+    """What a task does to each batch of the rows first."""
 
 
 @dataclass(frozen=True)
@@ -99,16 +101,10 @@ class Indexed:
     relations: dict[str, tuple[str, ...]]
 
 
-def hash_ids(ids: pa.Array) -> Array:
-    _, offsets, data = ids.buffers()
-    starts = np.frombuffer(offsets, np.int64, len(ids) + 1, ids.offset * 8)
-    return hash_texts(starts.copy(), np.frombuffer(data or b"", np.uint8).copy())
-
-
 def read(engine: Engine, relations: Mapping[str, Relation]) -> Blocks[Chunk]:
     return engine.scan(
         [
-            (source, partial(read_chunks, name, len(r.spaces)))
+            (source, partial(read_chunks, name, len(r.spaces), r.convert))
             for name, r in relations.items()
             for source in (r.rows if isinstance(r.rows, list) else [r.rows])
         ]

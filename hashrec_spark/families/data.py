@@ -6,30 +6,44 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from operator import add
+from typing import TYPE_CHECKING
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from hashrec_spark.arrays import Array, Csr
+from hashrec_spark.arrays import NO_TIME, Array, Csr
+from hashrec_spark.core.attributes import tokens
+from hashrec_spark.core.history import History
 from hashrec_spark.engine.base import Blocks, Engine
-from hashrec_spark.engine.packing import Block, View, pack
+from hashrec_spark.engine.chunks import Chunk
+from hashrec_spark.engine.packing import TOKEN, Block, Entries, Span, View, grouped, pack
 from hashrec_spark.engine.sharded import Sharded
-from hashrec_spark.engine.sources import Sources
-from hashrec_spark.engine.spaces import Indexed, Relation, Space, index, marked
+from hashrec_spark.engine.sources import Source, Sources
+from hashrec_spark.engine.spaces import Indexed, Relation, Space, index, marked, read
 from hashrec_spark.errors import ConfigError, DataError
-from hashrec_spark.kernels.grouping import Merge
-from hashrec_spark.layout import USER, Layout
+from hashrec_spark.families import unpacking
+from hashrec_spark.kernels.grouping import Merge, group
+from hashrec_spark.layout import BASKET, EVENT, ITEM, TRUSTEE, TRUSTER, USER, Layout
 
-INTERACTIONS, TRUST = "interactions", "trust"
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+INTERACTIONS, TRUST, ITEMS_TABLE, PROFILES = "interactions", "trust", "items", "profiles"
+NO_TOKEN = 0
 
 
 @dataclass(frozen=True)
 class Data:
-    """``blocks`` have the parts ``interactions`` and ``trust``, with repeats merged."""
+    """``blocks`` have the parts ``interactions`` (of the goal alone), ``trust`` and ``profiles``
+    (tokens), with repeats merged."""
 
     engine: Engine
     layout: Layout
     indexed: Indexed
     blocks: Blocks[Block]
+    items: Source | None = None
+    """The item table."""
 
     @property
     def spaces(self) -> dict[str, Space]:
@@ -46,6 +60,27 @@ class Data:
             )
         sizes = {name: len(self.spaces[name]) for name in self.layout.keys}
         return {**sizes, INTERACTIONS: interactions, "links": links}
+
+    def attributes(self) -> Csr:
+        """The tokens of each item's row in the item table."""
+        space = self.spaces[ITEM]
+        if self.items is None:
+            return Csr.empty(len(space))
+        table = read(self.engine, {ITEMS_TABLE: Relation(self.items, (ITEM,), convert=_tokenised)})
+        found = [np.empty((2, 0), np.int32), *table.consume(partial(_tokens_of, space))]
+        keys = list(np.concatenate(found, axis=1))
+        entries = group(len(space), keys, np.ones(len(keys[0]), np.float32), None, Merge.SUM)
+        return entries.where(entries.columns != NO_TOKEN)
+
+    def rows(self) -> dict[str, DataFrame]:
+        """Interactions, and any trust, from which ``prepare`` packs the same blocks again."""
+        keys = self.layout.keys
+        ids = {key: self.spaces[key].ids for key in keys}
+        found = {INTERACTIONS: unpacking.rows(self.blocks, INTERACTIONS, ids, self.layout.events)}
+        if TRUST in self.indexed.relations:
+            ids = dict.fromkeys((TRUSTER, TRUSTEE), self.spaces[keys[0]].ids)
+            found[TRUST] = unpacking.rows(self.blocks, TRUST, ids)
+        return found
 
     def marking(self, relations: Mapping[str, Relation]) -> Data:
         """With further relations of known ids, for which nothing needs packing again."""
@@ -79,21 +114,47 @@ def prepare(
     trust: Sources | None = None,
     extra: Mapping[str, Relation] | None = None,
     views: Mapping[str, View] | None = None,
+    *,
+    items: Source | None = None,
+    profiles: Source | None = None,
 ) -> Data:
     """Index and pack rows that follow ``layout``. The spaces are named by ``layout.keys``.
 
     The ids of ``extra`` relations join the same spaces, and ``views`` of them, with rows in the
     first space, become further parts of the same blocks.
     """
-    relations = {INTERACTIONS: Relation(interactions, layout.keys, balances=True), **(extra or {})}
+    number_events = partial(_numbered, layout.events) if layout.events else None
+    relations = {INTERACTIONS: Relation(interactions, layout.keys, True, number_events)}
+    relations |= extra or {}
     parts = {INTERACTIONS: View(INTERACTIONS, tuple(range(len(layout.keys))), merge_rule(layout))}
     if trust is not None:
         relations[TRUST] = Relation(trust, (USER, USER), balances=True)
         parts[TRUST] = View(TRUST, merge=Merge.LATEST)
+    if items is not None:
+        relations[ITEMS_TABLE] = Relation(items, layout.keys[-1:], convert=_ids_alone)
+    if profiles is not None:
+        relations[PROFILES] = Relation(profiles, layout.keys[:1], convert=_tokenised)
+        parts[PROFILES] = View(PROFILES, (0,))
     indexed = index(engine, relations)
     if not len(indexed.spaces[layout.keys[0]]):
         raise DataError("There are no interactions to learn from.")
-    return Data(engine, layout, indexed, pack(indexed, {**parts, **(views or {})}))
+    blocks = pack(indexed, {**parts, **(views or {})}, partial(_block, layout))
+    return Data(engine, layout, indexed, blocks, items)
+
+
+def history_of(block: Block) -> History:
+    return block.history or History.untimed(block.part(INTERACTIONS))
+
+
+def traits_of(block: Block) -> Csr:
+    """The tokens of each user's profile."""
+    entries = block.part(PROFILES)
+    return entries.where(entries.columns != NO_TOKEN)
+
+
+def is_goal(layout: Layout) -> Array:
+    """For each event type, or for the one of data without types."""
+    return np.array([not layout.goal or name in layout.goal for name in layout.events or ("",)])
 
 
 def model_relation(space: str) -> str:
@@ -108,6 +169,48 @@ def merge_rule(layout: Layout) -> Merge:
 def liked(entries: Csr, positive_above: float = 0) -> Csr:
     """Only the likes; of trust, only the links that are trust."""
     return entries.where(entries.values > np.float32(positive_above))
+
+
+def _block(layout: Layout, span: Span, parts: list[Entries]) -> Block:
+    history = None
+    for place, entries in enumerate(parts):
+        _, _, keys, values, times, _, events = entries
+        if times is not None and (times == NO_TIME).all():
+            times = None
+        if entries.part != INTERACTIONS or len(keys) > 2 or (times is None and events is None):
+            continue
+        history = History.of(span.size, keys[0], keys[1], values, times, events)
+        if events is not None:
+            goal = is_goal(layout)[events]
+            parts[place] = entries._replace(
+                keys=[key[goal] for key in keys],
+                values=values[goal],
+                times=None if times is None else times[goal],
+            )
+    return replace(grouped(span, parts), history=history)
+
+
+def _numbered(events: tuple[str, ...], batch: pa.RecordBatch) -> pa.RecordBatch:
+    columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+    if EVENT in columns:
+        columns[EVENT] = pc.index_in(columns[EVENT], pa.array(events)).cast(pa.uint8())
+    return pa.record_batch({name: cells for name, cells in columns.items() if name != BASKET})
+
+
+def _ids_alone(batch: pa.RecordBatch) -> pa.RecordBatch:
+    return batch.select([0])
+
+
+def _tokenised(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """A row for each token, and one with ``NO_TOKEN`` so that no id is lost."""
+    rows, found = tokens(batch.select(range(1, batch.num_columns)))
+    ids = batch.column(0).take(np.concatenate((np.arange(len(batch)), rows)))
+    return pa.record_batch({"id": ids, TOKEN: np.pad(found, (len(batch), 0))})
+
+
+def _tokens_of(space: Space, chunk: Chunk) -> Array:
+    rows = space.find(chunk.ids[0]).take(chunk.positions[0])
+    return np.stack((rows, chunk.payload[TOKEN].astype(np.int32)))
 
 
 def _count(block: Block) -> Array:

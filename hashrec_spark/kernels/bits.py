@@ -41,9 +41,15 @@ def mix(value: Any) -> Any:
     return value ^ (value >> np.uint64(31))
 
 
+def hash_ids(ids: Any) -> Array:
+    """A uint64 for each text of an Arrow array of the type ``large_string``."""
+    _, offsets, data = ids.buffers()
+    starts = np.frombuffer(offsets, np.int64, len(ids) + 1, ids.offset * 8)
+    return hash_texts(starts.copy(), np.frombuffer(data or b"", np.uint8).copy())
+
+
 @jit
 def hash_texts(offsets: Array, data: Array) -> Array:
-    """A uint64 for each string of an Arrow array, given as its two buffers."""
     hashes = np.empty(len(offsets) - 1, np.uint64)
     for i in range(len(hashes)):
         value = np.uint64(0xCBF29CE484222325)

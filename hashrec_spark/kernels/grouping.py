@@ -38,6 +38,49 @@ def split(owners: Array, parts: int) -> tuple[Array, Array]:
     return _counted(np.arange(len(owners), dtype=np.int32), owners, parts)
 
 
+def in_order_of_time(
+    rows: int, owners: Array, times: Array, items: Array, events: Array, values: Array
+) -> tuple[Array, Array]:
+    """Order events by row and time, and what ties by its content. Also return the rows' starts."""
+    order, indptr = split(owners, rows)
+    _sort_rows(indptr, order, times, items, events, values)
+    return order, indptr
+
+
+@jit
+def _sort_rows(
+    indptr: Array, order: Array, times: Array, items: Array, events: Array, values: Array
+) -> None:
+    """A merge sort of each row, whose keys are gathered first so that they stay in the cache."""
+    longest = 0
+    for row in range(len(indptr) - 1):
+        longest = max(longest, indptr[row + 1] - indptr[row])
+    keys, spare = np.empty((longest, 3), np.int64), np.empty((longest, 3), np.int64)
+    bits = values.view(np.uint32)
+    for row in range(len(indptr) - 1):
+        first, size = indptr[row], indptr[row + 1] - indptr[row]
+        for i in range(size):
+            entry = order[first + i]
+            content = np.int64(items[entry]) << 32 | np.int64(events[entry]) << 24
+            keys[i, 0], keys[i, 1], keys[i, 2] = times[entry], content | bits[entry] >> 8, entry
+        run = 1
+        while run < size:
+            for start in range(0, size, 2 * run):
+                a, middle, stop = start, min(start + run, size), min(start + 2 * run, size)
+                b = middle
+                for at in range(start, stop):
+                    x, y = min(a, middle - 1), min(b, stop - 1)
+                    tied = (keys[y, 0] == keys[x, 0]) & (keys[y, 1] < keys[x, 1])
+                    second = (a == middle) | ((b < stop) & ((keys[y, 0] < keys[x, 0]) | tied))
+                    taken = y if second else x
+                    for column in range(3):
+                        spare[at, column] = keys[taken, column]
+                    a, b = a + 1 - second, b + second
+            keys, spare, run = spare, keys, 2 * run
+        for i in range(size):
+            order[first + i] = keys[i, 2]
+
+
 def _sorted(rows: int, keys: list[Array]) -> tuple[Array, Array]:
     """The order of the entries, and where each row starts. A pass counts one digit of one key."""
     order, last = np.arange(len(keys[0]), dtype=np.int32), keys[-1]
