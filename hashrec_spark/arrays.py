@@ -1,5 +1,6 @@
 """The array shapes that every layer shares. Importing this compiles nothing."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,9 @@ NO_TIME = np.iinfo(np.int64).min
 
 
 class Csr(NamedTuple):
-    """Sparse rows. Row ``i`` holds entries ``indptr[i]`` to ``indptr[i + 1]``, sorted by column.
+    """Sparse rows. Row ``i`` holds entries ``indptr[i]`` to ``indptr[i + 1]``.
+
+    Packed interactions are sorted by column within a row.
 
     [[0, 5, 0],      indptr  = [0, 1, 1, 3]
      [0, 0, 0],      columns = [1, 0, 2]
@@ -28,6 +31,13 @@ class Csr(NamedTuple):
     @classmethod
     def empty(cls, rows: int) -> "Csr":
         return cls(np.zeros(rows + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
+
+    @classmethod
+    def stack(cls, parts: Sequence["Csr"]) -> "Csr":
+        """The rows of several, one after another."""
+        ends = np.cumsum(np.concatenate([[0], *(part.lengths for part in parts)]))
+        columns = np.concatenate([part.columns for part in parts])
+        return cls(ends, columns, np.concatenate([part.values for part in parts]))
 
     @property
     def lengths(self) -> Array:

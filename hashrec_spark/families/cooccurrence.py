@@ -1,0 +1,108 @@
+"""Build an item table from blocks of histories. Its size is bounded an item, as is its cost."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hashrec_spark.arrays import Array, Csr
+from hashrec_spark.engine.base import Blocks, Engine, Shared, T
+from hashrec_spark.kernels.cooccurrence import Anchors, pair_rows
+from hashrec_spark.kernels.grouping import split
+
+_ANCHORS = 5000  # about the most histories that one item's row is counted from
+_ENTRIES_A_PART = 8_000_000
+
+
+class Recipe(NamedTuple):
+    """A pair counts its history's length to the power ``-by_length``, and is then divided by the
+    popularity of its row's item to the power ``by_row`` and of its column's to ``by_column``."""
+
+    ordered: bool = False
+    """Count only what is near in a history, whose values are places back, and mostly forwards."""
+    by_length: float = 0.5
+    by_row: float = 0.5
+    by_column: float = 0.5
+
+
+class Histories(NamedTuple):
+    """What one block gives to a table."""
+
+    number: int
+    """Orders the blocks, and so the sums."""
+    entries: Csr
+    seeds: Array
+    """uint64: a hash of each history's id."""
+
+
+@dataclass(frozen=True)
+class _Plan:
+    recipes: tuple[Recipe, ...]
+    bounds: tuple[int, ...]
+    arrays: Shared[tuple[Array, Array]]
+
+
+def tables(
+    engine: Engine,
+    blocks: Blocks[T],
+    read: Callable[[T], list[Histories]],
+    recipes: list[Recipe],
+    popularity: Array,
+    widths: Array,
+) -> list[Csr]:
+    """A table a recipe: each item's best ``widths`` partners, best first, in one shuffle.
+
+    ``read`` gives a block's histories for each recipe, and ``popularity`` counts the histories
+    that hold each item. The result does not depend on how the items are divided among tasks.
+    """
+    cost = np.cumsum(np.minimum(popularity, _ANCHORS) + 1)
+    parts = 2 * max(1, round(cost[-1] / _ENTRIES_A_PART / 2))
+    bounds = (0, *(np.searchsorted(cost, np.arange(1, parts) * cost[-1] / parts)), len(cost))
+    arrays = engine.share((popularity, widths.astype(np.int64)))
+    plan = _Plan(tuple(recipes), tuple(map(int, bounds)), arrays)
+    built = blocks.exchange(partial(_send, plan, read), partial(_build, plan), parts)
+    found = list(built.consume(lambda rows: rows, 8 * len(recipes) * int(widths.sum())))
+    arrays.release()
+    return [Csr.stack(own) for own in zip(*found, strict=True)]
+
+
+def _send(
+    plan: _Plan, read: Callable[[T], list[Histories]], block: T
+) -> Iterator[tuple[int, tuple[Any, ...]]]:
+    popularity = plan.arrays.load()[0]
+    for table, (number, entries, seeds) in enumerate(read(block)):
+        rows = entries.rows
+        draws = (seeds % np.uint64(2**20) / 2**20).astype(np.float32)[rows]
+        sampled = draws * popularity.astype(np.float32)[entries.columns] < _ANCHORS
+        for part, (start, stop) in enumerate(pairwise(plan.bounds)):
+            anchors = sampled & (entries.columns >= start) & (entries.columns < stop)
+            needed = np.zeros(len(seeds), np.bool_)
+            needed[rows[anchors]] = True
+            kept = np.repeat(needed, entries.lengths)
+            own = entries.where(kept)
+            values = own.values if plan.recipes[table].ordered else own.values[:0]
+            yield part, (table, number, own._replace(values=values), np.packbits(anchors[kept]))
+
+
+def _build(plan: _Plan, part: int, pieces: list[Any]) -> list[Csr]:
+    (popularity, widths), (start, stop) = plan.arrays.load(), plan.bounds[part : part + 2]
+    popularity, found = np.maximum(popularity, 1).astype(np.float32), []
+    for table, recipe in enumerate(plan.recipes):
+        own = sorted((piece[1:] for piece in pieces if piece[0] == table), key=lambda p: p[0])
+        histories = Csr.stack([entries for _, entries, _ in own])
+        marks = [np.unpackbits(marks, count=len(entries.columns)) for _, entries, marks in own]
+        places = np.flatnonzero(np.concatenate(marks)).astype(np.int32)
+        order, indptr = split(histories.columns[places] - np.int32(start), stop - start)
+        anchors = Anchors(indptr, histories.rows[places][order], places[order])
+        weights = np.maximum(histories.lengths, 1).astype(np.float32) ** -recipe.by_length
+        scales = popularity**-recipe.by_column
+        rows = pair_rows(anchors, histories, weights, scales, widths[start:stop], recipe.ordered)
+        mine = popularity[start:stop]
+        scales = np.maximum(mine / _ANCHORS, 1) * mine**-recipe.by_row
+        found.append(rows._replace(values=rows.values * np.repeat(scales, rows.lengths)))
+    return found

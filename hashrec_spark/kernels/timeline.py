@@ -1,0 +1,149 @@
+"""Read histories: how far back each event lies, and what a user's items weigh."""
+
+import numpy as np
+
+from hashrec_spark.arrays import NO_TIME, Array, Csr
+from hashrec_spark.kernels.bits import mix
+from hashrec_spark.kernels.jit import jit
+
+LIKE, DISLIKE, EVIDENCE = 0, 1, 2
+"""The kinds of event. From ``EVIDENCE`` on, they are the types other than the goal."""
+KINDS = 5
+
+FLAT, SLOW, FAST, LAST, DISLIKED = range(5)
+"""The ways to weigh a history. The last three of the eight are the kinds of evidence."""
+WEIGHTINGS = 8
+
+OWN = 9
+"""What a user did with an item itself: three figures on repeats, and two a kind of evidence."""
+CONTEXT = 4
+
+
+@jit
+def places_back(indptr: Array, times: Array) -> Array:
+    """How many events followed each. Those of one visit share the mean of their places."""
+    back = np.empty(len(times), np.float32)
+    for row in range(len(indptr) - 1):
+        start, end = indptr[row], indptr[row + 1]
+        for stop in range(start + 1, end + 1):
+            if stop == end or times[stop] != times[start]:
+                for entry in range(start, stop):
+                    back[entry] = end - stop + (stop - start - 1) / 2
+                start = stop
+    return back
+
+
+@jit
+def latest(indptr: Array, items: Array, times: Array, hashes: Array, limit: int) -> Array:
+    """Mark about the last ``limit`` events of each row. A visit that is too long is sampled."""
+    kept = np.zeros(len(items), np.bool_)
+    for row in range(len(indptr) - 1):
+        first, end = indptr[row], indptr[row + 1]
+        start = stop = max(first, end - limit)
+        while first < start < end and times[start - 1] == times[start]:
+            start -= 1
+        cut = stop
+        while start < cut and stop < end and times[stop] == times[start]:
+            stop += 1
+        for entry in range(start, stop):
+            draw = mix(hashes[items[entry]] + np.uint64(end - first)) % np.uint64(stop - start)
+            kept[entry] = draw < stop - cut
+        for entry in range(stop, end):
+            kept[entry] = True
+    return kept
+
+
+@jit
+def preferences(
+    likes: Csr, events: Csr, kinds: Array, back: Array, worth: Array, recency: Array, size: int
+) -> Csr:
+    """Add the evidence to the goal's likes, and weigh each item by when the user last met it.
+
+    An item gains ``worth[kind]`` once for each kind of evidence. Its weight is then multiplied by
+    ``recency[0] + recency[1] / (1 + places back / recency[2])``.
+    """
+    indptr = np.zeros(len(likes.indptr), np.int64)
+    room = len(likes.columns) + np.count_nonzero(kinds >= EVIDENCE)
+    columns, values = np.empty(room, np.int32), np.empty(room, np.float32)
+    nearest, had = np.empty(room, np.float32), np.zeros(room, np.uint8)
+    places, count = np.full(size, -1, np.int64), 0
+    for row in range(len(indptr) - 1):
+        first = count
+        for entry in range(likes.indptr[row], likes.indptr[row + 1]):
+            columns[count], values[count] = likes.columns[entry], likes.values[entry]
+            places[columns[count]] = count
+            count += 1
+        for entry in range(events.indptr[row], events.indptr[row + 1]):
+            item, kind = events.columns[entry], kinds[entry]
+            if kind >= EVIDENCE and places[item] < first:
+                columns[count], values[count], places[item] = item, 0, count
+                count += 1
+            if (at := places[item]) >= first:
+                nearest[at] = back[entry]
+                if kind >= EVIDENCE and not had[at] >> kind & 1:
+                    values[at] += worth[kind]
+                    had[at] |= 1 << kind
+        for at in range(first, count):
+            values[at] *= recency[0] + recency[1] / (1 + nearest[at] / recency[2])
+        indptr[row + 1] = count
+    return Csr(indptr, columns[:count], values[:count])
+
+
+@jit
+def summarise(
+    events: Csr, times: Array, kinds: Array, now: int, span: float, size: int
+) -> tuple[Csr, Array, Array, Array]:
+    """Each user's distinct items, latest first, with the places back of their last event.
+
+    Also return their (entries, WEIGHTINGS) weights, their (entries, OWN) figures, and each user's
+    (CONTEXT,) figures. The values of ``events`` are strengths.
+    """
+    users, room = len(events.indptr) - 1, len(times)
+    indptr, columns = np.zeros(users + 1, np.int64), np.empty(room, np.int32)
+    nearest, back = np.empty(room, np.float32), places_back(events.indptr, times)
+    weights, own = np.zeros((room, WEIGHTINGS), np.float32), np.zeros((room, OWN), np.float32)
+    context, bought = np.zeros((users, CONTEXT), np.float32), np.empty((room, 2), np.int64)
+    places, count = np.full(size, -1, np.int64), 0
+    for row in range(users):
+        first, start, end = count, events.indptr[row], events.indptr[row + 1]
+        visits, fast, slowly, last_size = 0, np.float32(2), np.float32(1 / 0.9), 0
+        for entry in range(end - 1, start - 1, -1):
+            if entry == end - 1 or times[entry] != times[entry + 1]:
+                visits, fast, slowly = visits + 1, fast * np.float32(visits < 30) / 2, slowly * 0.9
+            last_size += visits == 1
+            item, kind, strength = events.columns[entry], kinds[entry], events.values[entry]
+            if places[item] < first:
+                columns[count], nearest[count], places[item] = item, back[entry], count
+                count += 1
+            at, slow = places[item], np.float32(1) / (1 + back[entry] / np.float32(2))
+            if kind == DISLIKE:
+                weights[at, DISLIKED] = 1
+                continue
+            if kind == LIKE and own[at, 0] == 0 and weights[at, DISLIKED]:
+                continue  # a later rating holds
+            weights[at, FLAT] = max(weights[at, FLAT], strength)
+            weights[at, SLOW] = max(weights[at, SLOW], strength * slow)
+            weights[at, FAST] = max(weights[at, FAST], strength * fast)
+            weights[at, LAST] = max(weights[at, LAST], strength * (visits == 1))
+            if kind >= EVIDENCE:
+                weights[at, DISLIKED + kind - 1] = max(weights[at, DISLIKED + kind - 1], slow)
+                own[at, 2 * kind - 1] += 1
+                own[at, 2 * kind] = max(own[at, 2 * kind], slow)
+            elif own[at, 0] == 0 or bought[at, 0] != times[entry]:
+                bought[at, 1] = bought[at, 1] if own[at, 0] else times[entry]
+                bought[at, 0] = times[entry]
+                own[at, 0] += 1
+                own[at, 1] += slowly
+        indptr[row + 1] = count
+        if count == first:
+            continue
+        moment = max(now, times[end - 1])
+        dated = span > 0 and times[end - 1] != NO_TIME
+        for at in range(first, count):
+            if dated and own[at, 0] > 1 and bought[at, 0] != NO_TIME:
+                rhythm = (bought[at, 1] - bought[at, 0]) / (own[at, 0] - 1)
+                own[at, 2] = (moment - bought[at, 1] + 1) / rhythm  # 1 when it is due
+        context[row, 0], context[row, 1] = np.log(count - first), np.log(visits)
+        context[row, 2] = np.log(last_size)
+        context[row, 3] = np.log1p(100 * (moment - times[end - 1]) / span) if dated else 0
+    return Csr(indptr, columns[:count], nearest[:count]), weights[:count], own[:count], context
