@@ -1,4 +1,4 @@
-"""BlockRows-up tensors, and LHTD from rows to lists without Spark."""
+"""Made-up tensors, and LHTD from rows to lists without Spark."""
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +10,8 @@ from hashrec_spark.families.lhtd.settings import LHTDSettings
 from hashrec_spark.families.lhtd.trainer import LHTDTrainer
 from hashrec_spark.families.lhtd.update import fold_in
 from hashrec_spark.layout import VALUE, Layout, key_columns
-from hashrec_spark.lists import filters, tensor
+from hashrec_spark.lists import filters
+from hashrec_spark.lists.modes import lister
 from hashrec_spark.lists.settings import RecommendSettings
 from tests.local_engine import LocalEngine
 from tests.support import selecting
@@ -77,9 +78,7 @@ class Fit:
         data = packed(*given, sides=sides, model=self.model, **self.engine)
         model, settings = stored.load(data, self.model[1]), RecommendSettings(**options)
         found = {}
-        for row in (
-            tensor.scorer(data, model, self.settings, settings).rows(data).frame().to_pylist()
-        ):
+        for row in lister(data, model, self.settings, settings).rows(data).frame().to_pylist():
             *query, target = (int(row[key]) for key in data.layout.keys)
             found.setdefault(tuple(query), []).append((target, row["score"], row["origin"]))
         return found

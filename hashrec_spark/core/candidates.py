@@ -5,6 +5,8 @@ from __future__ import annotations
 from enum import IntEnum
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
+import numpy as np
+
 from hashrec_spark.arrays import Array, Csr
 
 
@@ -17,10 +19,11 @@ class Origin(IntEnum):
 
 
 class Candidates(NamedTuple):
-    """For each of n queries, distinct items in no particular order. Of equals, the earlier wins."""
+    """For each of n queries, items in no particular order. Of equal scores, the earlier wins."""
 
     items: Array
-    """int32 (n, c), with -1 in unused places. A query that cannot be served has only those."""
+    """int32 (n, c), with -1 in unused places. A query that cannot be served has only those.
+    An item that is there twice counts once, with its better score."""
     scores: Array
     """float32 (n, c). Higher is better. Where they are odds, they are positive."""
     origins: Array
@@ -35,6 +38,11 @@ class Reasons(NamedTuple):
     """(n, k): the place in ``names`` of the signal that added most."""
     because: Array
     """int32 (n, k): the query's own item behind that signal, or -1."""
+
+    @classmethod
+    def only(cls, name: str, lists: Array) -> Reasons:
+        """For a score that has one signal."""
+        return cls((name,), np.zeros(lists.shape, np.uint8), np.full(lists.shape, -1, np.int32))
 
 
 class Queries(Protocol):
@@ -51,16 +59,27 @@ Q = TypeVar("Q", bound=Queries, contravariant=True)
 class Scorer(Protocol[Q]):
     """A query's result never depends on the other queries of a call."""
 
+    @property
+    def log_odds(self) -> float:
+        """What a unit of score is worth in log-odds, or 0 if scores are themselves like odds."""
+        ...
+
     def catalogue(self, order: Array) -> Any:
         """Prepare to retrieve among the eligible items, which come most popular first."""
         ...
 
-    def candidates(self, catalogue: Any, queries: Q, excluded: Csr, depth: int) -> Candidates:
-        """About ``depth`` items of the catalogue a query, none from its row of ``excluded``."""
+    def candidates(
+        self, catalogue: Any, queries: Q, excluded: Csr, depth: int, also: Array | None = None
+    ) -> Candidates:
+        """About ``depth`` items of the catalogue a query, none from its row of ``excluded``.
+
+        The items of int32 (n, e) ``also`` are scored beside them. They are -1, or were that
+        query's candidates in a part of this catalogue.
+        """
         ...
 
     def explain(
         self, catalogue: Any, queries: Q, excluded: Csr, depth: int, lists: Array
     ) -> Reasons:
-        """For int32 (n, k) ``lists`` that were chosen from the candidates of these arguments."""
+        """For int32 (n, k) ``lists`` of candidates of these arguments, with -1 anywhere."""
         ...

@@ -43,17 +43,39 @@ def _products(queries: Array, table: Array, candidates: Array, unit: bool, size:
 
 
 @jit
+def first_allowed(order: Array, excluded: Csr, count: int) -> Array:
+    """(n, count): the first items of ``order`` that are not in each row of ``excluded``, or -1."""
+    found = np.full((len(excluded.indptr) - 1, count), -1, np.int32)
+    for row in range(len(found)):
+        held, end = 0, excluded.indptr[row + 1]
+        for item in order:
+            low, high = excluded.indptr[row], end
+            while low < high:
+                middle = (low + high) // 2
+                if excluded.columns[middle] < item:
+                    low = middle + 1
+                else:
+                    high = middle
+            if low == end or excluded.columns[low] != item:
+                found[row, held] = item
+                held += 1
+                if held == count:
+                    break
+    return found
+
+
+@jit
 def most_voted(
-    voters: Csr, choices: Array, excluded: Csr, prior: Array, gain: Array, start: Array
+    voters: Csr, choices: Array, excluded: Csr, prior: Array, gain: Array, start: Array, more: int
 ) -> tuple[Array, Array]:
-    """For each row, the best items by ``prior + gain * votes``, and those scores.
+    """For each row, the items of ``start`` and the ``more`` best others, by prior + gain * votes.
 
     A row's entries are its voters, who each give their weight to every item in their row of
-    ``choices`` (padded with -1). ``start`` (n, k) is the best by ``prior`` alone. An item whose
-    ``gain`` is zero is not eligible.
+    ``choices``. That and ``start`` are padded with -1. An item whose ``gain`` is 0 is not eligible.
     """
-    rows, k = start.shape
-    found, scores = np.full((rows, k), -1, np.int32), np.full((rows, k), -np.inf, np.float32)
+    rows, given = start.shape
+    found = np.full((rows, given + more), -1, np.int32)
+    scores = np.full(found.shape, -np.inf, np.float32)
     votes, owner = np.zeros(len(prior), np.float32), np.full(len(prior), -1, np.int32)
     touched = np.empty(len(prior), np.int32)
     for row in range(rows):
@@ -62,8 +84,7 @@ def most_voted(
             owner[excluded.columns[entry]] = row
         for item in start[row]:
             if item >= 0:
-                owner[item], votes[item], touched[count] = row, 0, item
-                count += 1
+                owner[item], votes[item] = row, 0
         for entry in range(voters.indptr[row], voters.indptr[row + 1]):
             for item in choices[voters.columns[entry]]:
                 if item < 0:
@@ -72,10 +93,13 @@ def most_voted(
                     owner[item], votes[item], touched[count] = row, 0, item
                     count += 1
                 votes[item] += voters.values[entry]
+        for at in range(given):
+            item = start[row, at]
+            found[row, at], scores[row, at] = item, prior[item] + gain[item] * votes[item]
         for item in touched[:count]:
-            score, at = np.float32(prior[item] + gain[item] * votes[item]), k - 1
+            score, at = np.float32(prior[item] + gain[item] * votes[item]), given + more - 1
             if score > scores[row, at]:
-                while at and score > scores[row, at - 1]:
+                while at > given and score > scores[row, at - 1]:
                     found[row, at], scores[row, at] = found[row, at - 1], scores[row, at - 1]
                     at -= 1
                 found[row, at], scores[row, at] = item, score

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hashrec_spark.arrays import Array, Csr
-from hashrec_spark.engine.packing import Block, View
+from hashrec_spark.engine.packing import Block, Span, View
 from hashrec_spark.engine.spaces import Relation, Space
 from hashrec_spark.errors import ConfigError
-from hashrec_spark.families.data import INTERACTIONS, model_relation
-from hashrec_spark.kernels.grouping import Merge, group
+from hashrec_spark.families.data import INTERACTIONS, ITEMS_TABLE, PROFILES, TRUST, model_relation
 from hashrec_spark.layout import Layout
 from hashrec_spark.lists.settings import RecommendSettings
 
@@ -50,7 +50,7 @@ def side_columns(layout: Layout, mode: str) -> dict[str, tuple[int, ...]]:
 def side_relations(
     layout: Layout, mode: str, frames: Mapping[str, DataFrame]
 ) -> tuple[dict[str, Relation], dict[str, View]]:
-    """What ``models.data.prepare`` needs in order to take in the side inputs."""
+    """What ``families.data.prepare`` needs in order to take in the side inputs."""
     columns = side_columns(layout, mode)
     relations = {
         name: Relation(frame, tuple(layout.keys[column] for column in columns[name]))
@@ -64,28 +64,30 @@ def side_relations(
     return relations, views
 
 
-def listed_order(space: Space, popularity: Array) -> Array:
-    """The entities that may be listed, most popular first: the one order that breaks ties."""
-    eligible = space.occurs_in(INTERACTIONS, model_relation(space.name)) & ~space.occurs_in(DENY)
+def listed_order(space: Space, popularity: Array, start: int = 0) -> Array:
+    """The entities that may be listed, most popular first: the one order that breaks ties.
+
+    ``popularity`` is of the entities from ``start`` on, and the result counts from there.
+    """
+    occurs_in = partial(space.occurs_in, start=start, stop=start + len(popularity))
+    eligible = occurs_in(*_own_relations(space)) & ~occurs_in(DENY)
     if space.has(ALLOW):
-        eligible &= space.occurs_in(ALLOW)
+        eligible &= occurs_in(ALLOW)
     found = np.flatnonzero(eligible)
     return found[np.argsort(-popularity[found], kind="stable")].astype(np.int32)
 
 
+def asked(space: Space, span: Span) -> Array:
+    """Whether each entity of a span gets a list."""
+    sources = [QUERIES] if space.has(QUERIES) else [*_own_relations(space), TRUST]
+    return space.occurs_in(*sources, start=span.start, stop=span.stop)
+
+
+def _own_relations(space: Space) -> tuple[str, ...]:
+    """An id that only a filter names is not an entity."""
+    return INTERACTIONS, ITEMS_TABLE, PROFILES, model_relation(space.name)
+
+
 def excluded(block: Block, settings: RecommendSettings) -> Csr:
-    """What each row of a block must not be given."""
-    seen = block.part(INTERACTIONS) if settings.exclude_seen else Csr.empty(block.span.size)
-    return united(seen, block.parts[EXCLUDE]) if EXCLUDE in block.parts else seen
-
-
-def united(a: Csr, b: Csr) -> Csr:
-    keys = [np.concatenate((a.rows, b.rows)), np.concatenate((a.columns, b.columns))]
-    return group(len(a.indptr) - 1, keys, np.ones(len(keys[0]), np.float32), None, Merge.SUM)
-
-
-def as_rows(lists: Array) -> Csr:
-    """(n, k) lists that end in -1, as sparse rows."""
-    present = lists >= 0
-    indptr = np.concatenate(([0], np.cumsum(present.sum(axis=1))))
-    return Csr(indptr, lists[present].astype(np.int32), np.ones(indptr[-1], np.float32))
+    """Moved to ``lists.driver.entities``."""
+    return block.part(INTERACTIONS) if settings.exclude_seen else Csr.empty(block.span.size)

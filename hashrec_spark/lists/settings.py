@@ -6,6 +6,11 @@ from pydantic import Field, PositiveInt, model_validator
 from hashrec_spark.locations import is_catalog_name
 from hashrec_spark.settings import Settings
 
+Mode = Literal["items", "users", "similar_items", "similar_users", "bought_together", "trending"]
+_LONGEST = 10_000
+RULES = ("where", "match", "max_per", "boost", "promote", "group")
+_RULES_OF = {"items": RULES, "users": ("where", "match", "group"), "similar_users": ()}
+_OF_ITEMS_ALONE = tuple(rule for rule in RULES if rule != "match")
 Format = Literal["csv", "jsonl", "parquet", "delta"]
 _BY_SUFFIX: dict[str, Format] = {
     ".csv": "csv",
@@ -29,14 +34,14 @@ class Promotion(Settings):
 class RecommendSettings(Settings):
     """Which lists to make."""
 
-    k: int = Field(10, ge=1, le=10_000)
-    """The length of a list."""
+    k: int = Field(10, ge=1, lt=2**28)
+    """The length of a list: at most 10,000, but any in mode `users`."""
     rerank: bool = True
     """Re-rank the nearest codes with the factors. If false, lists are in pure Hamming order."""
     candidates: int = Field(200, ge=1, le=100_000)
     """How many of the nearest codes are re-ranked. At least four times `k` always are."""
-    mode: Literal["items", "users", "similar_items", "similar_users"] = "items"
-    """Items for each user, users for each item, or neighbours. Only `items` is published."""
+    mode: Mode = "items"
+    """Which kind of list to make. `items` is published, with the kinds that `publish` names."""
     queries: str | None = None
     """A file or table of the users, or source combinations, to score. These are not published."""
     exclude_seen: bool = True
@@ -66,9 +71,34 @@ class RecommendSettings(Settings):
     publish: tuple[Literal["similar_items", "bought_together", "trending", "users"], ...] = ()
     """Further lists to publish with the users' lists, each in a table of its name."""
 
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        if self.k > _LONGEST and self.mode != "users":
+            raise ValueError(f"k is at most {_LONGEST:,}, except in mode users")
+        return self
+
     @property
     def shortlist(self) -> int:
         return max(self.candidates, 4 * self.k) if self.rerank else self.k
+
+    @property
+    def rules(self) -> list[str]:
+        """The names of the rules that are set."""
+        return [name for name in RULES if getattr(self, name)]
+
+    @property
+    def applicable(self) -> Self:
+        """Without the rules that have no meaning in this mode."""
+        return self._without(set(RULES) - set(_RULES_OF.get(self.mode, _OF_ITEMS_ALONE)))
+
+    def further(self, mode: Mode) -> Self:
+        """The settings of a list that ``publish`` names, from these of the users' lists."""
+        dropped = {"queries", "publish", *(("allow", "deny") if mode == "users" else ("exclude",))}
+        return self._without(dropped).model_copy(update={"mode": mode}).applicable
+
+    def _without(self, names: set[str]) -> Self:
+        defaults = type(self)()
+        return self.model_copy(update={name: getattr(defaults, name) for name in names})
 
     @property
     def whole(self) -> bool:
@@ -83,8 +113,8 @@ class ExportSettings(Settings):
     """A file, folder, URI or catalog table."""
     format: Format | None = None
     """Unset, it follows the ending of `path`; a `catalog.schema.table` is Delta."""
-    content: Literal["lists", "codes"] = "lists"
-    """`codes` exports each entity's packed code instead."""
+    content: Literal["lists", "codes", "model"] = "lists"
+    """`codes` exports each entity's packed code instead, and `model` a folder to serve from."""
     shape: Literal["rows", "arrays"] = "rows"
     """One row a recommendation, or one a user with an array, as MLlib has it."""
     single_file: bool = True
@@ -92,7 +122,7 @@ class ExportSettings(Settings):
 
     @model_validator(mode="after")
     def _possible(self) -> Self:
-        if self.path and self.kind == "csv" and self.shape == "arrays":
+        if self.path and self.content != "model" and self.kind == "csv" and self.shape == "arrays":
             raise ValueError("CSV cannot hold arrays; use Parquet, JSON Lines or Delta")
         return self
 

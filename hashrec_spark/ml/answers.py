@@ -22,9 +22,9 @@ from hashrec_spark.families.base import CODES
 from hashrec_spark.families.choice import family_of
 from hashrec_spark.families.dtmf.sides import FACTORS
 from hashrec_spark.families.stored import as_bytes
+from hashrec_spark.lists import pairs
 from hashrec_spark.lists.filters import QUERIES, axes
 from hashrec_spark.lists.lists import Ranked
-from hashrec_spark.lists.pairs import PairScorer
 from hashrec_spark.lists.settings import RecommendSettings
 from hashrec_spark.locations import quote
 from hashrec_spark.ml.learned import Learned
@@ -62,15 +62,15 @@ def lists(
 def predictor(model: Learned, rerank: bool) -> Callable[..., Column]:
     """A function of the id columns, as text. It gives null where the model lacks one of them."""
     spaces = [model.data.spaces[key] for key in model.data.layout.keys]
-    score = PairScorer(model.data.layout, model.parameters, model.settings, rerank)
+    layout, parameters, trained = model.data.layout, model.parameters, model.settings
 
     def predict(*columns: pd.Series) -> pd.Series:
         ids = (pa.array(column.fillna(""), pa.large_string()) for column in columns)  # never an id
         indexes = np.stack([space.find(own) for space, own in zip(spaces, ids, strict=True)])
         scores = np.full(indexes.shape[1], np.nan, np.float32)
         rows = np.flatnonzero((indexes >= 0).all(axis=0))
-        rows = rows[score.known(list(indexes[:, rows]))]
-        scores[rows] = score(list(indexes[:, rows]))
+        rows = rows[pairs.known(layout, parameters, list(indexes[:, rows]))]
+        scores[rows] = pairs.predict(layout, parameters, trained, rerank, list(indexes[:, rows]))
         return pd.Series(scores)
 
     return pandas_udf(predict, "float")  # type: ignore[call-overload, no-any-return]

@@ -19,22 +19,22 @@ from hashrec_spark.families.data import Data
 from hashrec_spark.families.dtmf.sides import FACTORS
 from hashrec_spark.families.settings import ModelSettings
 from hashrec_spark.families.stored import as_bytes
-from hashrec_spark.lists.pairs import PairScorer
+from hashrec_spark.lists import pairs
 
 
 def predictor(
     data: Data, parameters: Parameters, trained: ModelSettings, rerank: bool
 ) -> Callable[..., Column]:
     spaces = [data.spaces[key] for key in data.layout.keys]
-    score = PairScorer(data.layout, parameters, trained, rerank)
+    layout = data.layout
 
     def predict(*columns: pd.Series) -> pd.Series:
         ids = (pa.array(column.fillna(""), pa.large_string()) for column in columns)  # never an id
         indexes = np.stack([space.find(own) for space, own in zip(spaces, ids, strict=True)])
         scores = np.full(indexes.shape[1], np.nan, np.float32)
         rows = np.flatnonzero((indexes >= 0).all(axis=0))
-        rows = rows[score.known(list(indexes[:, rows]))]
-        scores[rows] = score(list(indexes[:, rows]))
+        rows = rows[pairs.known(layout, parameters, list(indexes[:, rows]))]
+        scores[rows] = pairs.predict(layout, parameters, trained, rerank, list(indexes[:, rows]))
         return pd.Series(scores)
 
     return pandas_udf(predict, "float")  # type: ignore[call-overload, no-any-return]

@@ -16,7 +16,8 @@ from hashrec_spark.families.choice import family_of
 from hashrec_spark.families.data import Data
 from hashrec_spark.families.settings import ModelSettings
 from hashrec_spark.layout import Layout
-from hashrec_spark.lists.lists import Scorer
+from hashrec_spark.lists.lists import Lister
+from hashrec_spark.lists.modes import lister
 from hashrec_spark.lists.settings import RecommendSettings
 from hashrec_spark.model import frames
 from hashrec_spark.model.format import Description, Stored
@@ -98,8 +99,14 @@ class Model:
         """With side inputs of one known id each, for which nothing needs packing again."""
         return replace(self, data=self.data.marking(relations))
 
-    def lists(self, settings: RecommendSettings) -> Scorer:
-        return family_of(self.layout).scorer(self.data, self.parameters, self.settings, settings)
+    def lists(
+        self,
+        settings: RecommendSettings,
+        items: DataFrame | None = None,
+        profiles: DataFrame | None = None,
+    ) -> Lister:
+        """The two tables are for the rules."""
+        return lister(self.data, self.parameters, self.settings, settings, items, profiles)
 
     def predict(self, *ids: Column, rerank: bool = True) -> Column:
         """The score of each row of ids, as text. It is null where the model lacks one of them."""

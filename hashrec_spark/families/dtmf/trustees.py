@@ -1,0 +1,159 @@
+"""Lists for users who have links and no likes: what their trustees like."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from hashrec_spark.arrays import Array, Csr
+from hashrec_spark.core.candidates import Candidates, Origin, Reasons
+from hashrec_spark.core.nearest import Nearest, Vectors, scattered
+from hashrec_spark.engine.packing import Block, spans
+from hashrec_spark.engine.sharded import Sharded
+from hashrec_spark.families.base import LIKES
+from hashrec_spark.families.data import INTERACTIONS, TRUST, Data, liked
+from hashrec_spark.families.plug import NearestPlug, Plug
+from hashrec_spark.kernels.ranking import first_allowed, most_voted
+from hashrec_spark.kernels.topk import Catalogue
+from hashrec_spark.layout import ITEM, USER
+
+CHOICES = 64
+"""How many of a trustee's likes vote."""
+# A lone trustee's vote is worth the likes of this share of all users, and at least this share of
+# the most popular item's. So it says most where popularity says least.
+_VOTE_IN_USERS, _LEAST_VOTE = 0.06, 0.5
+
+
+def beside(nearest: NearestPlug, data: Data, positive_above: float, k: int) -> Plug:
+    """``nearest`` and, only if someone needs them, the trustees' choices."""
+    users = data.spaces[USER]
+    likes, popularity = (nearest.model.entities[space, LIKES] for space in (USER, ITEM))
+    if not users.has(TRUST) or not any(
+        (users.occurs_in(TRUST, start=a, stop=b, column=0) & (likes.slice(a, b) == 0)).any()
+        for _, a, b in spans([users])
+    ):
+        return nearest
+    trusted = np.zeros(len(likes), np.bool_)
+    for trustees in data.blocks.map(partial(_trusted_by_the_cold, likes), len(likes)):
+        trusted[trustees] = True
+    numbers = np.where(trusted, np.cumsum(trusted, dtype=np.int32) - 1, np.int32(-1))
+    slots = Sharded.of(data.engine, [numbers])
+    own = partial(_choices_of, slots, popularity, positive_above)
+    found = data.blocks.map(own, int(trusted.sum()) * 4 * CHOICES)
+    return _Plug(nearest, slots, Sharded.of(data.engine, found), k)
+
+
+@dataclass(frozen=True)
+class _Users:
+    vectors: Vectors
+    voters: Csr
+    """For a user without likes, the weight of each row of ``choices``."""
+    choices: Array
+
+    def __len__(self) -> int:
+        return len(self.vectors)
+
+    def take(self, rows: Array) -> _Users:
+        return _Users(self.vectors.take(rows), self.voters.take(rows), self.choices)
+
+
+@dataclass(frozen=True)
+class _Plug:
+    nearest: NearestPlug
+    slots: Sharded
+    """int32, for each user: their row of ``choices``, or -1."""
+    choices: Sharded
+    """int32 (trustees, CHOICES): their most popular likes, padded with -1."""
+    k: int
+    numbers_a_query: int = 0
+
+    def scorer(self) -> _Scorer:
+        nearest = self.nearest.scorer()
+        most = nearest.likes.max() + 1
+        vote = max(_VOTE_IN_USERS * len(self.slots) / most, _LEAST_VOTE)
+        return _Scorer(nearest, (nearest.likes / most).astype(np.float32), vote, self.k)
+
+    def queries(self, block: Block, keys: Array) -> _Users:
+        vectors = self.nearest.queries(block, keys)
+        links = liked(block.part(TRUST).take(keys[0] - block.span.start))
+        links = links.where(~vectors.known[links.rows])
+        links, table = self.choices.against(links._replace(columns=self.slots.take(links.columns)))
+        links = links.where(table[links.columns, 0] >= 0)
+        # Many trustees say more than few, but not in proportion.
+        totals = np.bincount(links.rows, links.values, len(vectors))[links.rows]
+        weights = links.values / (totals / np.sqrt(links.lengths[links.rows]))
+        return _Users(vectors, links._replace(values=weights.astype(np.float32)), table)
+
+
+class _Eligible(NamedTuple):
+    learned: Catalogue
+    order: Array
+    gain: Array
+
+
+@dataclass(frozen=True)
+class _Scorer:
+    nearest: Nearest
+    prior: Array
+    vote: float
+    k: int
+
+    @property
+    def log_odds(self) -> float:
+        return self.nearest.log_odds
+
+    def catalogue(self, order: Array) -> _Eligible:
+        gain = np.zeros(len(self.prior), np.float32)
+        gain[order] = self.vote
+        return _Eligible(self.nearest.catalogue(order), order, gain)
+
+    def candidates(
+        self,
+        catalogue: _Eligible,
+        queries: _Users,
+        excluded: Csr,
+        depth: int,
+        also: Array | None = None,
+    ) -> Candidates:
+        near = self.nearest.candidates(catalogue.learned, queries.vectors, excluded, depth, also)
+        if not len(rows := np.flatnonzero(queries.voters.lengths)):
+            return near
+        voters, excluded = queries.voters.take(rows), excluded.take(rows)
+        start = first_allowed(catalogue.order, excluded, self.k)
+        if also is not None:
+            start = np.hstack((start, also[rows]))
+        weights = self.prior, catalogue.gain
+        items, scores = most_voted(voters, queries.choices, excluded, *weights, start, 2 * self.k)
+        voted = Candidates(items, scores, np.full(items.shape, Origin.trust, np.uint8))
+        return scattered(len(queries), (np.arange(len(queries)), near), (rows, voted))
+
+    def explain(
+        self, catalogue: _Eligible, queries: _Users, excluded: Csr, depth: int, lists: Array
+    ) -> Reasons:
+        own = self.nearest.explain(catalogue.learned, queries.vectors, excluded, depth, lists)
+        if len(rows := np.flatnonzero(queries.voters.lengths)):
+            asked = queries.voters.take(rows), queries.choices, excluded.take(rows)
+            _, scores = most_voted(*asked, self.prior, catalogue.gain, lists[rows], 1)
+            own.signals[rows] = np.where(scores[:, :-1] > 2 * self.prior[lists[rows]], 1, 2)
+        return own._replace(names=(*own.names, "trust", "popular"))
+
+
+def _trusted_by_the_cold(likes: Sharded, block: Block) -> Array:
+    cold = np.flatnonzero(likes.slice(block.span.start, block.span.stop) == 0)
+    return np.unique(block.part(TRUST).take(cold).columns)
+
+
+def _choices_of(slots: Sharded, popularity: Sharded, positive_above: float, block: Block) -> Array:
+    wanted = np.flatnonzero(slots.slice(block.span.start, block.span.stop) >= 0)
+    likes = liked(block.part(INTERACTIONS).take(wanted), positive_above)
+    items = np.argsort(-popularity.whole(), kind="stable")
+    rows = likes.rows.astype(np.int64)
+    ranks = np.sort(rows << 32 | np.argsort(items).take(likes.columns)) & 0xFFFFFFFF
+    places = np.arange(len(rows)) - likes.indptr[rows]
+    kept = places < CHOICES
+    choices = np.full((len(wanted), CHOICES), -1, np.int32)
+    choices[rows[kept], places[kept]] = items[ranks[kept]]
+    return choices
