@@ -49,13 +49,10 @@ def for_users(
     rules: SharedRules | None = None,
 ) -> Lister:
     """Targets for the rows of ``data.blocks``: users, or a tensor's combinations of sources."""
-    *sources, target = names = data.layout.keys
-    first = data.spaces[sources[0]]
-    ask = partial(entities, first, settings.exclude_seen)
-    if len(sources) > 1:
-        part = QUERIES if first.has(QUERIES) else INTERACTIONS
-        ask = partial(combinations, part, len(sources), settings.exclude_seen)
-    ranking = Ranking(plug, ask, data.spaces[target], popularity, settings, rules)
+    names = data.layout.keys
+    ranking = Ranking(
+        plug, asker(data, settings), data.spaces[names[-1]], popularity, settings, rules
+    )
     return Lister(data.blocks, ranking, names, settings.explain)
 
 
@@ -120,19 +117,28 @@ class Ranking:
             yield distinct[number], order[starts[number] : starts[number + 1]]
 
 
+def asker(data: Data, settings: RecommendSettings) -> Callable[[Block], Asked]:
+    """For a block of ``data.blocks``, who gets a list."""
+    *sources, _ = data.layout.keys
+    if len(sources) == 1:
+        return partial(entities, data.spaces[sources[0]], settings.exclude_seen)
+    return partial(_combinations, data.spaces[sources[0]], len(sources), settings.exclude_seen)
+
+
 def entities(space: Space, exclude_seen: bool, block: Block) -> Asked:
     """Those of the block's rows that get a list."""
     rows = np.flatnonzero(filters.asked(space, block.span))
     seen = block.part(INTERACTIONS).take(rows) if exclude_seen else Csr.empty(len(rows))
-    excluded = block.parts[EXCLUDE].take(rows) if EXCLUDE in block.parts else None
+    excluded = block.part(EXCLUDE).take(rows) if space.has(EXCLUDE) else None
     return Asked((rows + block.span.start).astype(np.int32)[None], seen, excluded)
 
 
-def combinations(part: str, sources: int, exclude_seen: bool, block: Block) -> Asked:
-    """The distinct combinations of sources in one part of a tensor's block."""
+def _combinations(first: Space, sources: int, exclude_seen: bool, block: Block) -> Asked:
+    """The distinct combinations of sources in a tensor's queries, or else in its rows."""
+    part = QUERIES if first.has(QUERIES) else INTERACTIONS
     if not len(block.part(part).values):
         return Asked(np.empty((sources, 0), np.int32), Csr.empty(0))
-    barred = [EXCLUDE, INTERACTIONS][: 1 + exclude_seen]
+    barred = [EXCLUDE] * first.has(EXCLUDE) + [INTERACTIONS] * exclude_seen
     parts = {name: columns(block, name) for name in barred if len(block.part(name).values)}
     every = [columns(block, part), *parts.values()]
     keys = np.concatenate([own[:sources] for own in every], axis=1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,14 @@ from hashrec_spark.arrays import Array, Csr
 from hashrec_spark.engine.packing import Block, Span, View
 from hashrec_spark.engine.spaces import Relation, Space
 from hashrec_spark.errors import ConfigError
-from hashrec_spark.families.data import INTERACTIONS, ITEMS_TABLE, PROFILES, TRUST, model_relation
+from hashrec_spark.families.data import (
+    INTERACTIONS,
+    ITEMS_TABLE,
+    PROFILES,
+    TRUST,
+    Data,
+    model_relation,
+)
 from hashrec_spark.layout import Layout
 from hashrec_spark.lists.settings import RecommendSettings
 
@@ -26,12 +34,14 @@ QUERIES, ALLOW, DENY, EXCLUDE = "queries", "allow", "deny", "exclude"
 def axes(layout: Layout, mode: str) -> tuple[tuple[int, ...], int]:
     """Which id columns make a query, and which one is listed."""
     last = len(layout.keys) - 1
-    if last > 1 and mode in ("users", "similar_users"):
+    if last > 1 and mode not in ("items", "similar_items"):
         raise ConfigError(f"recommend.mode = {mode} needs users and items, and this is a tensor.")
     return {
         "items": (tuple(range(last)), last),
         "users": ((last,), 0),
         "similar_items": ((last,), last),
+        "bought_together": ((last,), last),
+        "trending": ((), last),
         "similar_users": ((0,), 0),
     }[mode]
 
@@ -39,8 +49,7 @@ def axes(layout: Layout, mode: str) -> tuple[tuple[int, ...], int]:
 def side_columns(layout: Layout, mode: str) -> dict[str, tuple[int, ...]]:
     """Which id columns each side input has."""
     query, target = axes(layout, mode)
-    return {
-        QUERIES: query,
+    return ({QUERIES: query} if query else {}) | {
         ALLOW: (target,),
         DENY: (target,),
         EXCLUDE: tuple(range(len(layout.keys))),
@@ -64,13 +73,22 @@ def side_relations(
     return relations, views
 
 
+def unfiltered(data: Data) -> Data:
+    """The same packed rows, as if there were no ``allow``, ``deny`` or ``exclude``."""
+    spaces = {}
+    for name, space in data.spaces.items():
+        columns = (("" if r in (ALLOW, DENY, EXCLUDE) else r, at) for r, at in space.columns)
+        spaces[name] = replace(space, columns=tuple(columns))
+    return replace(data, indexed=replace(data.indexed, spaces=spaces))
+
+
 def listed_order(space: Space, popularity: Array, start: int = 0) -> Array:
     """The entities that may be listed, most popular first: the one order that breaks ties.
 
     ``popularity`` is of the entities from ``start`` on, and the result counts from there.
     """
     occurs_in = partial(space.occurs_in, start=start, stop=start + len(popularity))
-    eligible = occurs_in(*_own_relations(space)) & ~occurs_in(DENY)
+    eligible = occurs_in(*own_relations(space)) & ~occurs_in(DENY)
     if space.has(ALLOW):
         eligible &= occurs_in(ALLOW)
     found = np.flatnonzero(eligible)
@@ -79,11 +97,11 @@ def listed_order(space: Space, popularity: Array, start: int = 0) -> Array:
 
 def asked(space: Space, span: Span) -> Array:
     """Whether each entity of a span gets a list."""
-    sources = [QUERIES] if space.has(QUERIES) else [*_own_relations(space), TRUST]
+    sources = [QUERIES] if space.has(QUERIES) else [*own_relations(space), TRUST]
     return space.occurs_in(*sources, start=span.start, stop=span.stop)
 
 
-def _own_relations(space: Space) -> tuple[str, ...]:
+def own_relations(space: Space) -> tuple[str, ...]:
     """An id that only a filter names is not an entity."""
     return INTERACTIONS, ITEMS_TABLE, PROFILES, model_relation(space.name)
 

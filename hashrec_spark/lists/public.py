@@ -10,6 +10,9 @@ from pyspark.sql import functions as F
 
 from hashrec_spark.layout import LIST_COLUMNS, Layout
 from hashrec_spark.lists.filters import axes
+from hashrec_spark.lists.lists import BECAUSE, REASON
+from hashrec_spark.lists.settings import RecommendSettings
+from hashrec_spark.lists.tables import column_of
 from hashrec_spark.locations import quote
 
 
@@ -17,7 +20,8 @@ def list_layout(layout: Layout, mode: str) -> Layout:
     """The names and types of the id columns of a set of lists."""
     query, target = axes(layout, mode)
     names = [layout.names[column] for column in (*query, target)]
-    names[-1] = f"similar_{names[-1]}" if query == (target,) else names[-1]
+    if query == (target,):
+        names[-1] = f"{'other' if mode == 'bought_together' else 'similar'}_{names[-1]}"
     types = tuple(layout.id_types[column] for column in (*query, target))
     return Layout(names=tuple(names), id_types=types, values=layout.values)
 
@@ -32,7 +36,25 @@ def named(rows: DataFrame, layout: Layout, labels: Sequence[str] = ()) -> DataFr
     titles = dict(zip(layout.keys, layout.names, strict=True))
     ids = (F.col(k).cast(t).alias(titles[k]) for k, t in zip(titles, layout.id_types, strict=True))
     extra = (F.col(f"{key}_name").alias(f"{titles[key]}_name") for key in labels)
-    return rows.select(*ids, *LIST_COLUMNS, *extra)
+    why = []
+    if REASON in rows.columns:
+        why = [F.col(REASON), F.col(BECAUSE).cast(layout.id_types[-1])]
+    return rows.select(*ids, *LIST_COLUMNS, *extra, *why)
+
+
+def with_columns(
+    rows: DataFrame, layout: Layout, settings: RecommendSettings, items: DataFrame | None
+) -> DataFrame:
+    """``named`` rows, with ``recommend.columns`` of the listed item or, for users, of the query."""
+    if not settings.columns or items is None or settings.mode == "similar_users":
+        return rows
+    wanted = dict.fromkeys(column_of(items, name, "columns").name for name in settings.columns)
+    taken, key = {name.casefold() for name in rows.columns}, "hashrec item"
+    # A column called `score` or `rank` must not take the place of ours.
+    copied = [F.col(quote(n)).alias(f"item_{n}" if n.casefold() in taken else n) for n in wanted]
+    own = items.select(F.col(quote(items.columns[0])).cast("string").alias(key), *copied)
+    listed = F.col(quote(layout.names[0 if settings.mode == "users" else -1])).cast("string")
+    return rows.join(own, listed == F.col(quote(key)), "left").drop(key)
 
 
 def with_names(
@@ -50,9 +72,9 @@ def with_names(
 def as_arrays(rows: DataFrame, layout: Layout) -> DataFrame:
     """``named`` rows in MLlib's shape: a query, and ``recommendations`` of (target, rating)."""
     *sources, target = layout.names
-    label = [name for name in (f"{target}_name",) if name in rows.columns]
     keys = [*sources, *(f"{name}_name" for name in sources if f"{name}_name" in rows.columns)]
-    entry = F.struct(F.col(quote(target)), F.col("score").alias("rating"), *map(quote, label))
+    more = [name for name in rows.columns if name not in (*keys, target, *LIST_COLUMNS)]
+    entry = F.struct(F.col(quote(target)), F.col("score").alias("rating"), *map(quote, more))
     gathered = F.sort_array(F.collect_list(F.struct("rank", entry.alias("entry"))))
     return rows.groupBy(*map(quote, keys)).agg(gathered["entry"].alias("recommendations"))
 

@@ -54,7 +54,7 @@ def from_tables(
     """The tables have ``id`` as text, and a column for each rule, as ``tables.selected`` has it."""
     if items is None:
         return None
-    pieces = list(data.engine.scan([(items, _as_tables)]).consume(lambda table: table))
+    pieces = list(data.engine.scan([(items, as_tables)]).consume(lambda table: table))
     if not pieces:
         raise DataError(f"recommend.{settings.rules[0]} is set, and the item table has no rows.")
     rules = _item_rules(data.spaces[data.layout.keys[-1]], settings, pa.concat_tables(pieces))
@@ -62,13 +62,13 @@ def from_tables(
     return SharedRules(shared, None if profiles is None else _segments(data, shared, profiles))
 
 
-def _as_tables(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
+def as_tables(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
     if own := [batch for batch in batches if len(batch)]:
         yield pa.Table.from_batches(own)
 
 
 def _item_rules(space: Space, settings: RecommendSettings, table: pa.Table) -> Rules:
-    size, indexes = len(space), _indexes(space, table)
+    size, indexes = len(space), indexes_of(space, table)
     table, indexes = table.filter(indexes >= 0), indexes[indexes >= 0]
     arrays: dict[str, Array] = {}
     spec: dict[str, Any] = {}
@@ -81,7 +81,7 @@ def _item_rules(space: Space, settings: RecommendSettings, table: pa.Table) -> R
     if settings.promote:
         spec["slots"] = settings.promote.slots
     for pair, column in enumerate(settings.match):
-        rows, numbers, texts = _values(table[f"match_{pair}"])
+        rows, numbers, texts = values_of(table[f"match_{pair}"])
         members = _sparse(len(texts), numbers, indexes[rows])
         arrays[f"starts_{pair}"], arrays[f"items_{pair}"] = members[:2]
         spec.setdefault("match", []).append([column, texts])
@@ -90,7 +90,7 @@ def _item_rules(space: Space, settings: RecommendSettings, table: pa.Table) -> R
     if capped := capped | ({"group_0": 1} if settings.group else {}):
         holders, labels, firsts = [], [], [0]
         for name in capped:
-            rows, numbers, texts = _values(table[name])
+            rows, numbers, texts = values_of(table[name])
             holders.append(indexes[rows])
             labels.append(numbers + np.int32(firsts[-1]))
             firsts.append(firsts[-1] + len(texts))
@@ -107,7 +107,7 @@ def _segments(data: Data, rules: Shared[Rules], profiles: DataFrame) -> Segments
     space, columns = data.spaces[data.layout.keys[0]], rules.load().numbers
     distinct: dict[Segment, int] = {((),) * len(columns): 0}
     numbers = np.zeros(len(space), np.int32)
-    scanned = data.engine.scan([(profiles, _as_tables)])
+    scanned = data.engine.scan([(profiles, as_tables)])
     for users, places, segments in scanned.consume(partial(_own_segments, space, rules)):
         known = [distinct.setdefault(segment, len(distinct)) for segment in segments]
         numbers[users] = np.array(known, np.int32)[places]
@@ -123,12 +123,12 @@ def _segments(data: Data, rules: Shared[Rules], profiles: DataFrame) -> Segments
 def _own_segments(
     space: Space, shared: Shared[Rules], table: pa.Table
 ) -> tuple[Array, Array, list[Segment]]:
-    rules, users = shared.load(), _indexes(space, table)
+    rules, users = shared.load(), indexes_of(space, table)
     table, users = table.filter(users >= 0), users[users >= 0]
     # Rows with the same values have the same sum of random numbers, so one row speaks for them.
     sums, random = np.zeros(len(table), np.uint64), np.random.default_rng(0)
     for column in table.columns[1:]:
-        rows, numbers, texts = _values(column)
+        rows, numbers, texts = values_of(column)
         np.add.at(sums, rows, random.integers(2**64, size=len(texts), dtype=np.uint64)[numbers])
     _, firsts, places = np.unique(sums, return_index=True, return_inverse=True)
     values = zip(*(column.take(firsts).to_pylist() for column in table.columns[1:]), strict=True)
@@ -136,11 +136,11 @@ def _own_segments(
     return users, places.astype(np.int32), segments
 
 
-def _indexes(space: Space, table: pa.Table) -> Array:
+def indexes_of(space: Space, table: pa.Table) -> Array:
     return space.find(table["id"].cast(pa.large_string()).combine_chunks())
 
 
-def _values(column: pa.ChunkedArray) -> tuple[Array, Array, list[str]]:
+def values_of(column: pa.ChunkedArray) -> tuple[Array, Array, list[str]]:
     """Of each value, or entry of a list, its row and its place in the sorted distinct texts."""
     values, rows = column.combine_chunks(), np.arange(len(column))
     if pa.types.is_list(values.type) or pa.types.is_large_list(values.type):

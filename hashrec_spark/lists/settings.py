@@ -70,6 +70,8 @@ class RecommendSettings(Settings):
     """Item columns to copy into the lists."""
     publish: tuple[Literal["similar_items", "bought_together", "trending", "users"], ...] = ()
     """Further lists to publish with the users' lists, each in a table of its name."""
+    trending_by: tuple[str, ...] = ()
+    """Item or profile columns. `trending` has a list for each of their values."""
 
     @model_validator(mode="after")
     def _possible(self) -> Self:
@@ -90,6 +92,15 @@ class RecommendSettings(Settings):
     def applicable(self) -> Self:
         """Without the rules that have no meaning in this mode."""
         return self._without(set(RULES) - set(_RULES_OF.get(self.mode, _OF_ITEMS_ALONE)))
+
+    @property
+    def filtered(self) -> bool:
+        """Whether any rule or filter is set."""
+        return self.model_dump() != self.unfiltered.model_dump()
+
+    @property
+    def unfiltered(self) -> Self:
+        return self._without({*RULES, "allow", "deny", "exclude"})
 
     def further(self, mode: Mode) -> Self:
         """The settings of a list that ``publish`` names, from these of the users' lists."""
