@@ -93,7 +93,7 @@ class Ranking:
     def __call__(self, block: Block) -> Iterator[Ranked]:
         asked, s = self.ask(block), self.settings
         step = max(1, NUMBERS_AT_ONCE // (s.shortlist + self.plug.numbers_a_query))
-        for segment, members in self._by_segment(asked.keys[0]):
+        for segment, members in by_segment(self.rules, asked.keys[0]):
             for first in range(0, len(members), step):
                 keys, seen, excluded = asked.take(members[first : first + step])
                 lists = self.ranker.rank(
@@ -107,14 +107,16 @@ class Ranking:
                 )
                 yield Ranked(list(keys), *lists)
 
-    def _by_segment(self, users: Array) -> Iterator[tuple[Segment, Array]]:
-        if not (self.rules and self.rules.segments):
-            yield (), np.arange(len(users))
-            return
-        numbers, distinct = self.rules.segments.numbers, self.rules.segments.distinct.load()
-        order, starts = split(numbers.take(users), len(distinct))
-        for number in np.flatnonzero(np.diff(starts)):
-            yield distinct[number], order[starts[number] : starts[number + 1]]
+
+def by_segment(rules: SharedRules | None, users: Array) -> Iterator[tuple[Segment, Array]]:
+    """Each segment of ``match`` that occurs, with its ascending places in ``users``."""
+    if not (rules and rules.segments):
+        yield (), np.arange(len(users))
+        return
+    distinct = rules.segments.distinct.load()
+    order, starts = split(rules.segments.numbers.take(users), len(distinct))
+    for number in np.flatnonzero(np.diff(starts)):
+        yield distinct[number], order[starts[number] : starts[number + 1]]
 
 
 def asker(data: Data, settings: RecommendSettings) -> Callable[[Block], Asked]:

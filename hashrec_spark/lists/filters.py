@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -87,12 +86,16 @@ def listed_order(space: Space, popularity: Array, start: int = 0) -> Array:
 
     ``popularity`` is of the entities from ``start`` on, and the result counts from there.
     """
-    occurs_in = partial(space.occurs_in, start=start, stop=start + len(popularity))
-    eligible = occurs_in(*own_relations(space)) & ~occurs_in(DENY)
-    if space.has(ALLOW):
-        eligible &= occurs_in(ALLOW)
-    found = np.flatnonzero(eligible)
+    stop = start + len(popularity)
+    known = space.occurs_in(*own_relations(space), start=start, stop=stop)
+    found = np.flatnonzero(known & allowed(space, start, stop))
     return found[np.argsort(-popularity[found], kind="stable")].astype(np.int32)
+
+
+def allowed(space: Space, start: int, stop: int) -> Array:
+    """Whether ``allow`` and ``deny`` pass each entity of a range."""
+    passed = ~space.occurs_in(DENY, start=start, stop=stop)
+    return passed & space.occurs_in(ALLOW, start=start, stop=stop) if space.has(ALLOW) else passed
 
 
 def asked(space: Space, span: Span) -> Array:

@@ -19,6 +19,12 @@ from hashrec_spark.locations import quote
 def list_layout(layout: Layout, mode: str) -> Layout:
     """The names and types of the id columns of a set of lists."""
     query, target = axes(layout, mode)
+    if mode == "trending":
+        names, types = (
+            ["segment", "value", layout.names[-1]],
+            ("string",) * 2 + layout.id_types[-1:],
+        )
+        return Layout(names=tuple(names), id_types=types, values=layout.values)
     names = [layout.names[column] for column in (*query, target)]
     if query == (target,):
         names[-1] = f"{'other' if mode == 'bought_together' else 'similar'}_{names[-1]}"

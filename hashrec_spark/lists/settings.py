@@ -81,7 +81,9 @@ class RecommendSettings(Settings):
 
     @property
     def shortlist(self) -> int:
-        return max(self.candidates, 4 * self.k) if self.rerank else self.k
+        """How many candidates to retrieve."""
+        chooses = self.rerank or self.boost or self.max_per or self.group
+        return max(self.candidates, 4 * self.k) if chooses else self.k
 
     @property
     def rules(self) -> list[str]:

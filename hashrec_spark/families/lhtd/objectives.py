@@ -1,4 +1,4 @@
-"""The two objectives: how each starts, samples, descends, cuts its codes and applies operators."""
+"""The two objectives: how each starts, samples, descends and turns relaxed codes into bits."""
 
 from __future__ import annotations
 
@@ -131,7 +131,7 @@ def check_operators(settings: LHTDSettings, entities: int) -> None:
 
 
 class Paper(Objective):
-    """Equation 8 over the observed rows and sampled zeros, then the median cut of equation 15."""
+    """Equation 8 over the observed rows and sampled zeros, then equation 15: bits by the median."""
 
     stored_as = np.float32  # rounder values would tie at the median
     spreads = (0.17, 0)

@@ -15,6 +15,8 @@ from hashrec_spark.errors import DataError
 from hashrec_spark.families.data import INTERACTIONS, Data, liked
 from hashrec_spark.families.lhtd.settings import LHTDSettings
 
+_POWERS = 256  # the exponents of a float32
+
 
 def columns(block: Block, part: str = INTERACTIONS, owner: int = 0) -> list[Array]:
     """The index columns of a part whose rows are the entities of column ``owner``."""
@@ -35,20 +37,29 @@ class Reading:
     """The mean strength of a like; in ``paper``, the greatest."""
     uniform: bool = False
     """Whether every row that trains is a like of the same strength."""
+    ceiling: float = np.inf
+    """The greatest strength that is not far above nearly all others. Greater ones count as this."""
 
     @classmethod
     def of(cls, data: Data, settings: LHTDSettings) -> Reading:
         paper = settings.objective == "paper"
         plain = cls(data.layout.values == "count", settings.positive_above, paper)
-        rows, likes, total, least, greatest = np.array(list(data.blocks.map(plain._survey))).T
-        if not likes.sum():
+        surveys = list(data.blocks.map(plain._survey))
+        counts, totals = (sum(own[n] for own in surveys) for n in (0, 1))
+        greatest = np.max([own[2] for own in surveys], axis=0)
+        likes, rows = counts.sum(), sum(own[4] for own in surveys)
+        if not likes:
             raise DataError(
                 f"No interaction is a like: every value is at or below model.positive_above "
                 f"({settings.positive_above:g})."
             )
-        scale = greatest.max() if paper else total.sum() / likes.sum()
-        uniform = likes.sum() == rows.sum() if paper else least.min() == greatest.max()
-        return replace(plain, scale=float(scale), uniform=bool(uniform))
+        median, high = np.searchsorted(np.cumsum(counts), [0.5 * likes, 0.99 * likes])
+        usual = min(median + 4, high + 1) + 1
+        ceiling = greatest[:usual].max()
+        mean = (totals[:usual].sum() + counts[usual:].sum() * ceiling) / likes
+        uniform = likes == rows if paper else min(own[3] for own in surveys) == ceiling
+        scale = ceiling if paper else mean
+        return replace(plain, scale=float(scale), uniform=bool(uniform), ceiling=float(ceiling))
 
     def __call__(self, block: Block) -> tuple[list[Array], Array]:
         """The rows that train, and for each its weight or, in ``paper``, its R from 0 to 1."""
@@ -62,13 +73,16 @@ class Reading:
     def _strength(self, values: Array) -> Array:
         above = np.maximum(values - np.float32(self.positive_above), 0)
         strength: Array = np.log1p(above) if self.counts else above
-        return strength
+        return np.minimum(strength, np.float32(self.ceiling))
 
-    def _survey(self, block: Block) -> tuple[float, ...]:
+    def _survey(self, block: Block) -> tuple[Array, Array, Array, float, int]:
+        """By power of two, the strengths' number, sum and greatest; the least; the rows."""
         entries = block.part(INTERACTIONS)
-        likes = self._strength(liked(entries, self.positive_above).values).astype(np.float64)
-        ends = likes.min(initial=np.inf), likes.max(initial=0)
-        return len(entries.values), len(likes), likes.sum(), *ends
+        likes = self._strength(liked(entries, self.positive_above).values)
+        powers, greatest = likes.view(np.int32) >> 23, np.zeros(_POWERS, np.float32)
+        np.maximum.at(greatest, powers, likes)
+        counts, totals = (np.bincount(powers, own, _POWERS) for own in (None, likes))
+        return counts, totals, greatest, likes.min(initial=np.inf), len(entries.values)
 
 
 def owning_column(data: Data) -> int:

@@ -1,4 +1,4 @@
-"""Algorithm 1 of LHTD: rounds of SGD on relaxed codes and operators, then the cut."""
+"""Algorithm 1 of LHTD: rounds of SGD on relaxed codes and operators, then their signs."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ class LHTDTrainer(Trainer):
             raise TrainingError("Training diverged: lower model.learning_rate.")
         self.done += 1
         if self.done == self.total:
-            self._cut()
+            self._binarise()
             self.blocks.release()
         return Step("sgd", float(loss + penalty))
 
@@ -75,7 +75,7 @@ class LHTDTrainer(Trainer):
         sums = [unpack(piece, bits).sum(axis=0) for piece in _pieces(codes)]
         return {"bit_balance": np.round(np.sum(sums, axis=0, dtype=float) / len(codes), 4).tolist()}
 
-    def _cut(self) -> None:
+    def _binarise(self) -> None:
         for name, table in zip(self.names, self.tables, strict=False):
             thresholds, codes, factors = self.objective.thresholds(table), [], []
             for rows in (widened(piece) for shard in table for piece in _pieces(shard)):

@@ -138,3 +138,16 @@ def test_a_retried_task_changes_nothing(objective, monkeypatch):
     assert_same(
         expected.parameters, Fit(planted(2000), objective=objective, iterations=3).parameters
     )
+
+
+@pytest.mark.parametrize("objective", ["ranking", "paper"])
+@pytest.mark.parametrize("meaning", ["rating", "count"])
+def test_an_absurd_value_weighs_as_the_greatest_ordinary_one(objective, meaning):
+    rows = np.unique(planted(1500), axis=0)
+    values = np.random.default_rng(0).integers(1, 6, len(rows)).astype(float)
+    codes = []
+    for first in (5, 1e30, 1e308):
+        values[0] = first
+        fit = Fit(rows, values, meaning, objective=objective, iterations=2, bits=16)
+        codes.append(fit.by_id("target", "codes").tolist())
+    assert codes[0] == codes[1] == codes[2]
