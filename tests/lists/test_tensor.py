@@ -6,6 +6,8 @@ from hashrec_spark.families.base import CODES, LIKES
 from hashrec_spark.families.lhtd.rounds import widened
 from hashrec_spark.families.lhtd.trainer import DICTIONARY, RELAXED
 from hashrec_spark.kernels.bits import unpack
+from hashrec_spark.lists.modes import lister
+from hashrec_spark.lists.settings import RecommendSettings
 from tests.tensors import TARGETS, Fit, planted, share_in_group
 
 ROWS = planted()
@@ -156,3 +158,15 @@ def test_an_older_model_serves_a_later_ingest(fit):
 def test_one_row_is_enough(objective):
     fit = Fit(np.array([[1, 2, 3]]), objective=objective, iterations=2)
     assert targets_of(fit.lists(queries=[[1, 2], [1, 5]])) == {(1, 5): [3]}
+
+
+def test_a_reason_is_the_term_that_added_most(fit):
+    settings = RecommendSettings(k=TARGETS, exclude_seen=False, explain=True)
+    rows = lister(fit.data, fit.parameters, fit.settings, settings).rows(fit.data).frame()
+    rows = rows.slice(0, 20 * TARGETS).to_pylist()
+    chosen = {(column, *pair) for column in (0, 1) for pair in ROWS[:, [column, 2]].tolist()}
+    for row in rows:
+        sources = enumerate(int(row[key]) for key in ("source_1", "source_2"))
+        counted = any((*source, int(row["target"])) in chosen for source in sources)
+        assert counted or row["reason"] != "counts"
+    assert {row["reason"] for row in rows} == {"codes", "counts", "popular"}
