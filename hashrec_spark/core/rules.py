@@ -28,7 +28,9 @@ def as_text(value: Any) -> str:
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
     if isinstance(value, float | np.floating | Decimal):
-        return "" if np.isnan(number := float(value)) else repr(number).removesuffix(".0")
+        if not np.isfinite(number := float(value)):
+            return ""
+        return str(int(value)) if number.is_integer() else repr(number)
     return "" if value is None else str(value)
 
 

@@ -95,7 +95,7 @@ class _Audiences:
         """Users who only fill a list stay last, the most active first."""
         held = best.targets, best.scores, best.origins
         users, scores, origins = (
-            np.hstack((a[rows], b)) for a, b in zip(held, found, strict=False)
+            np.hstack((a[rows], b)) for a, b in zip(held, found[:3], strict=True)
         )
         filling = origins == Origin.popular
         merit = scores.astype(np.float64)

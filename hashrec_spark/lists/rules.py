@@ -21,6 +21,7 @@ from hashrec_spark.kernels.grouping import Merge, group
 from hashrec_spark.kernels.selection import Caps
 from hashrec_spark.lists import tables
 from hashrec_spark.lists.settings import RecommendSettings
+from hashrec_spark.progress import log
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -117,6 +118,15 @@ def _segments(data: Data, rules: Shared[Rules], profiles: DataFrame) -> Segments
                 f"recommend.match: no profile has a `{column}` that any item has. The items have "
                 f"{', '.join(map(repr, list(values)[:3])) or 'no values'}; case and blanks matter."
             )
+    unmatched = np.array([not all(segment) for segment in distinct])[numbers]
+    if unmatched.any():
+        log.warning(
+            "recommend.match: %s of %s users, such as %r, have no profile or no value that an item "
+            "has, and so are matched with no item.",
+            f"{unmatched.sum():,}",
+            f"{len(space):,}",
+            space.ids.take(np.flatnonzero(unmatched)[:1])[0].as_py(),
+        )
     return Segments(Sharded.of(data.engine, [numbers]), data.engine.share(list(distinct)))
 
 

@@ -50,6 +50,11 @@ def selected(
     return _with_id(items, columns), _with_id(profiles, own)
 
 
+def with_values(table: DataFrame, name: str, key: str) -> DataFrame:
+    """``id`` as text, and one column that the setting ``key`` names."""
+    return _with_id(table, _values(table, [name], key, "value"))
+
+
 def column_of(table: DataFrame, name: str, key: str) -> T.StructField:
     """As in Spark SQL, a name's case matters only where two columns differ in nothing else."""
     fields = table.schema.fields

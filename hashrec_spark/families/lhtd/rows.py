@@ -45,7 +45,7 @@ class Reading:
         paper = settings.objective == "paper"
         plain = cls(data.layout.values == "count", settings.positive_above, paper)
         surveys = list(data.blocks.map(plain._survey))
-        counts, totals = (sum(own[n] for own in surveys) for n in (0, 1))
+        counts, totals = np.sum([own[:2] for own in surveys], axis=0)
         greatest = np.max([own[2] for own in surveys], axis=0)
         likes, rows = counts.sum(), sum(own[4] for own in surveys)
         if not likes:
