@@ -5,6 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hashrec_spark.arrays import from_half
+from hashrec_spark.families.plug import NearestPlug
+from hashrec_spark.lists.driver import for_users
+from hashrec_spark.lists.settings import RecommendSettings
 from tests.support import by_id, fit, lists, planted, reload, table
 
 ROWS, TRUST = planted()
@@ -56,7 +59,11 @@ def test_reranked_scores_are_the_factors_products(model):
         }
         for s in ("user", "item")
     )
-    found = lists(*model, candidates=240).query("user == '7'")
+    data, parameters, trained = model
+    plug = NearestPlug(parameters, "user", "item", trained.bits, rerank=True)
+    likes, settings = parameters.entities["item", "likes"], RecommendSettings(candidates=240)
+    rows = for_users(data, plug, likes, settings).rows(data)
+    found = rows.frame().to_pandas().query("user == '7'")
     products = sorted(
         (users["7"] @ row for item, row in items.items() if item not in SEEN["7"]), reverse=True
     )

@@ -7,15 +7,16 @@ from hashrec_spark.families.base import train
 from hashrec_spark.families.data import prepare
 from hashrec_spark.families.dtmf.settings import DTMFSettings
 from hashrec_spark.families.dtmf.trainer import DTMFTrainer
+from hashrec_spark.families.plug import NearestPlug
 from hashrec_spark.lists import pairs
+from hashrec_spark.lists.driver import for_users
 from hashrec_spark.lists.modes import lister
 from hashrec_spark.lists.settings import RecommendSettings
 from tests import support, tensors
 from tests.local_engine import LocalEngine
 
 
-def assert_scores_as_listed(data, model, settings, rerank):
-    scorer = lister(data, model, settings, RecommendSettings(k=3, rerank=rerank))
+def assert_scores_as_listed(scorer, data, model, settings, rerank):
     ranked = next(iter(scorer.rank(data.blocks.values[0])))
     keys = [*ranked.queries, ranked.targets[:, 1]]
     found = pairs.predict(data.layout, model, settings, rerank, keys)
@@ -25,13 +26,17 @@ def assert_scores_as_listed(data, model, settings, rerank):
 @pytest.mark.parametrize("rerank", [True, False])
 def test_a_pair_scores_as_it_does_in_a_list(rerank):
     data, fitted, settings = support.fit(*support.planted())
-    assert_scores_as_listed(data, fitted.parameters, settings, rerank)
+    plug = NearestPlug(fitted.parameters, "user", "item", settings.bits, rerank)
+    likes = fitted.parameters.entities["item", "likes"]
+    scorer = for_users(data, plug, likes, RecommendSettings(k=3))
+    assert_scores_as_listed(scorer, data, fitted.parameters, settings, rerank)
 
 
 @pytest.mark.parametrize("rerank", [True, False])
 def test_a_tensor_row_scores_as_it_does_in_a_list(rerank):
     fit = tensors.Fit(tensors.planted(1500), objective="paper", bits=16, iterations=3)
-    assert_scores_as_listed(fit.data, fit.parameters, fit.settings, rerank)
+    model = fit.data, fit.parameters, fit.settings
+    assert_scores_as_listed(lister(*model, RecommendSettings(k=3, rerank=rerank)), *model, rerank)
 
 
 def test_paper_predicts_on_the_rating_scale_and_nothing_for_an_unknown_id():

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hashrec_spark.arrays import from_half
+from hashrec_spark.engine.sharded import Sharded
 from hashrec_spark.errors import DataError
 from hashrec_spark.evaluation.generated import Size
 from hashrec_spark.families.base import train
@@ -18,6 +19,7 @@ from hashrec_spark.families.dtmf.settings import DTMFSettings
 from hashrec_spark.families.dtmf.trainer import DTMFTrainer
 from hashrec_spark.families.plug import NearestPlug
 from hashrec_spark.lists import driver, modes, rules
+from hashrec_spark.lists.newcomers import WithNewcomers
 from hashrec_spark.lists.settings import RecommendSettings
 from tests import tensors
 from tests.local_engine import LocalEngine
@@ -293,6 +295,30 @@ def test_a_favoured_item_is_found_though_it_is_not_near(matrix, rule, row, reran
     far = everything[10]
     asked = RecommendSettings(k=1, candidates=1, rerank=rerank, **rule)
     assert first_users(Case(asked, {far: row}, {0: {}})) == [far]
+
+
+@given(SEEDS)
+def test_users_with_no_history_get_their_segments_list_within_the_rules(matrix, seed):
+    (data, model, trained), case = matrix, Case.drawn(seed)
+    ids = data.spaces["item"].ids.whole().to_pylist()
+    trending = np.int32([[*map(ids.index, map(str, range(20, 40))), -1]])
+    plug = WithNewcomers(
+        NearestPlug(model, "user", "item", trained.bits, True),
+        data.spaces["user"],
+        Sharded.of(data.engine, [np.zeros(USERS, np.int32)]),
+        data.engine.share((trending, np.float32([np.arange(21, 0, -1)]))),
+    )
+    likes = model.entities["item", "likes"]
+    found, plain = (
+        lists_of(driver.for_users(data, own, likes, case.settings, case.rules(data)), data)
+        for own in (plug, plug.others)
+    )
+    assert all(found.get((user,)) == plain.get((user,)) for user in range(38))
+    allowed = [item for item in range(ITEMS) if case.allows(39, (), item)]
+    case.check(listed := found.get((39,), []), allowed)
+    if not (case.settings.boost or case.settings.promote):
+        expected = case.greedy([item for item in allowed if 20 <= item < 40])
+        assert listed[: len(expected)] == expected
 
 
 def test_a_match_that_no_profile_meets_is_refused(matrix):
