@@ -10,6 +10,8 @@ from hashrec_spark.evaluation import baselines, plots, results
 from hashrec_spark.evaluation.methods import Result
 from hashrec_spark.evaluation.settings import EvaluateSettings
 from hashrec_spark.families.dtmf.settings import DTMFSettings
+from hashrec_spark.families.dtmf.trainer import DTMFTrainer
+from hashrec_spark.research import baselines as published
 
 BITS = 8
 LAMBDAS = (0.0001, 0.01, 0.1, 1, 10, 100, 1000)
@@ -35,13 +37,13 @@ def shuffled(trust, seed):
 def one_split(data, seed):
     parts, model = data.split(options(seed)), as_published()
     comparison = data.comparison(parts, options(seed))
-    yield from comparison.models(model, {"DTMF": False})
+    yield comparison.model("DTMF", model, False)
     control = data.comparison(parts, options(seed), shuffled(data.trust, seed))
-    yield from control.models(model, {"DTMF, shuffled trust": False})
-    yield from comparison.models(as_published(trust_model="distance"), {"DTMF-D": False})
+    yield control.model("DTMF, shuffled trust", model, False)
+    yield comparison.model("DTMF-D", as_published(trust_model="distance"), False)
     for name in ("dcf", "bccf", "trustmf", "item_mean"):
-        yield from comparison.baseline(name, model)
-    yield from comparison.models(WITH_BIASES, {"factors with biases": True})
+        yield from comparison.baseline(name, model, published.run)
+    yield comparison.model("factors with biases", WITH_BIASES, True)
     yield at_random(comparison)
 
 
@@ -92,9 +94,10 @@ def rounding(args):
         training, test = data.split(options(seed))
         test = test.take(np.random.default_rng(seed).permutation(len(test)))
         comparison = data.comparison(rounded_down(training, test), options(seed))
-        own = comparison.models(model, {"DTMF": False}) + comparison.baseline("dcf", model)
+        own = [comparison.model("DTMF", model, False)]
+        own += comparison.baseline("dcf", model, published.run)
         own += comparison.baseline("item_mean", model)
-        own += comparison.models(WITH_BIASES, {"factors with biases": True})
+        own += [comparison.model("factors with biases", WITH_BIASES, True)]
         found += [results.Outcome(seed, result, 1) for result in (*own, at_random(comparison))]
     show(results.by_method(found))
     return []
@@ -107,8 +110,8 @@ def trust_weight(args):
         parts, series = data.split(options()), {}
         for label, trust in (("trust", data.trust), ("shuffled trust", shuffled(data.trust, 0))):
             comparison = data.comparison(parts, options(), trust)
-            found = [comparison.models(as_published(trust_weight=w), {"": False}) for w in LAMBDAS]
-            series[label] = LAMBDAS, [result.scores.warm["ndcg"] for (result,) in found]
+            found = [comparison.model("", as_published(trust_weight=w), False) for w in LAMBDAS]
+            series[label] = LAMBDAS, [result.scores.warm["ndcg"] for result in found]
             print(name, label, *(f"{w:g}: {v:.4f}" for w, v in zip(*series[label], strict=True)))
         ticks = (0.0001, 0.01, 1, 100)
         panels.append(
@@ -120,14 +123,14 @@ def trust_weight(args):
 def time_an_iteration(args):
     """Processor time of the first discrete iteration, at the least of three tries."""
     data = Public("douban-book", args)
-    training, test = data.split(EvaluateSettings())
+    training, test = data.split(EvaluateSettings(split="random"))
     training = training.take(np.random.default_rng(0).permutation(len(training)))
 
     def seconds(share, bits):
         holdout = data.comparison((training[: int(share * len(training))], test), options()).holdout
         tries = []
         for _ in range(3):
-            trainer, start = holdout.trainer(as_published(bits=bits)), time.process_time()
+            trainer, start = DTMFTrainer(holdout.data, as_published(bits=bits)), time.process_time()
             trainer.step()
             tries.append(time.process_time() - start)
         print(f"{int(share * len(training)):,} ratings, {bits} bits: {min(tries):.3f} s")

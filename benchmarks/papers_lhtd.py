@@ -12,6 +12,7 @@ from hashrec_spark.families.lhtd.settings import LHTDSettings
 from hashrec_spark.families.lhtd.trainer import RELAXED
 from hashrec_spark.kernels.adagrad import SUMS
 from hashrec_spark.kernels.bits import unpack
+from hashrec_spark.research import baselines as published
 
 LENGTHS = (8, 16, 24, 32)
 MUS = (0, 0.25, 0.5, 1)
@@ -23,7 +24,7 @@ def paper(**given):
 
 
 def recall(result):
-    return (result.scores.warm + result.scores.cold)["row_recall"]
+    return result.scores.everyone["row_recall"]
 
 
 def operator_influence(holdout, settings):
@@ -45,14 +46,14 @@ def operator_influence(holdout, settings):
 def studies(data, repeats):
     by_bits, by_mu = defaultdict(list), defaultdict(list)
     for seed in range(repeats):
-        options = EvaluateSettings(seed=seed)
+        options = EvaluateSettings(split="random", seed=seed)
         comparison = data.comparison(data.split(options), options)
         for bits in LENGTHS:
-            found = comparison.models(paper(bits=bits), {"LHTDi": False})
-            found += comparison.models(paper(bits=bits, mu=0), {"LHTD": False})
+            found = [comparison.model("LHTDi", paper(bits=bits), False)]
+            found += [comparison.model("LHTD", paper(bits=bits, mu=0), False)]
             for name in ("lcr_b", "bccf", "popularity"):
-                found += comparison.baseline(name, paper(bits=bits))
-            found += comparison.models(LHTDSettings(bits=bits), {"ranking objective": False})
+                found += comparison.baseline(name, paper(bits=bits), published.run)
+            found += [comparison.model("ranking objective", LHTDSettings(bits=bits), False)]
             for result in found:
                 by_bits[result.method].append(recall(result))
             if not seed:
@@ -63,7 +64,7 @@ def studies(data, repeats):
                 )
         for bits in (LENGTHS[0], LENGTHS[-1]):
             for mu in MUS:
-                (result,) = comparison.models(paper(bits=bits, mu=mu), {"": False})
+                result = comparison.model("", paper(bits=bits, mu=mu), False)
                 by_mu[f"LHTDi, {bits} bits"].append(recall(result))
     panels, order = [], [*by_bits, *by_mu]
     for found, name, xs in ((by_bits, "bits", LENGTHS), (by_mu, "mu", MUS)):

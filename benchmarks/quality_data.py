@@ -1,4 +1,4 @@
-"""The public sets, read and split by Spark, for models that then run in this process.
+"""The papers' sets, read and split by Spark, for models that then run in this process.
 
 The tests' in-process engine gives the same lists as Spark, and is faster on data this small. Splits
 are kept as Parquet under ``--cache``, so that Spark starts only for one that is not there yet.
@@ -28,7 +28,6 @@ SETS = {
     "epinions": {"dataset": "epinions", "path": "epinions"},
     "lastfm": _LASTFM,
     "douban-book": {"dataset": "douban", "path": "douban-book"},
-    "ml-latest-small": {"dataset": "movielens", "path": "ml-latest-small"},
     "lastfm-tags": {
         **_LASTFM,
         **{"sources": "user,artist", "target": "tag", "core": 20, "core_by": "triples"},
@@ -83,16 +82,10 @@ class Public:
                 pq.write_table(rows.toArrow(), path)
         return [pq.read_table(path) for path in paths]
 
-    def split(self, options: EvaluateSettings, validation=False):
-        """As ``hashrec evaluate`` makes it or, for ``validation``, as ``hashrec tune`` does."""
-
-        def divide(rows, layout):
-            parts = splits.split(rows, layout, options, options.seed)
-            return (splits.for_tuning(parts, layout, options) if validation else parts)[:2]
-
-        return self.parts(
-            f"{options.split}-{options.test_share}-{options.seed}-{validation}", divide
-        )
+    def split(self, options: EvaluateSettings):
+        """As ``hashrec evaluate`` makes it."""
+        label = f"{options.kind}-{options.test_share}-{options.seed}"
+        return self.parts(label, lambda *rows: splits.split(*rows, options, options.seed)[:2])
 
     def comparison(self, parts, options, trust=None):
         holdout = Holdout(

@@ -18,7 +18,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from benchmarks.quality_sets import SETS, load
-from hashrec_spark.evaluation.metrics import catalogue_sums
+from hashrec_spark.evaluation.metrics import catalogue_metrics
 from hashrec_spark.layout import EVENT, ITEM, USER
 
 ALS, POPULARITY, MOST_BOUGHT, COSINE = "als", "popularity", "most-bought", "attribute-cosine"
@@ -41,7 +41,7 @@ def measure(task, lists):
     lists = lists[lists[USER].isin(relevant.index) & (lists["rank"] <= task.k)]
     found, hits = lists.merge(test), np.zeros((len(relevant), task.k), bool)
     hits[relevant.index.get_indexer(found[USER]), found["rank"] - 1] = True
-    ndcg = catalogue_sums(hits, relevant.to_numpy())["ndcg"][-1] / len(relevant)
+    ndcg = catalogue_metrics(hits, relevant.to_numpy())["ndcg"][:, -1].mean()
     catalogue = (task.among or task.training)[ITEM].unique()
     return Measure(float(ndcg), lists[ITEM].nunique() / len(catalogue))
 

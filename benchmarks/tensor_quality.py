@@ -20,7 +20,7 @@ from hashrec_spark.families.data import prepare
 from hashrec_spark.families.lhtd.settings import LHTDSettings
 from hashrec_spark.families.lhtd.trainer import LHTDTrainer
 from hashrec_spark.io.input.read import read_input
-from hashrec_spark.lists import filters, tensor
+from hashrec_spark.lists import filters, modes
 from hashrec_spark.lists.settings import RecommendSettings
 from tests.local_engine import LocalEngine
 
@@ -66,7 +66,7 @@ def models(known, test, layout):
         for rerank, label in ((True, name), (False, f"{name}, Hamming alone")):
             for exclude in (False, True):
                 options = RecommendSettings(k=K, rerank=rerank, exclude_seen=exclude)
-                lists = tensor.scorer(data, model, settings, options).rows(data).frame()
+                lists = modes.lister(data, model, settings, options).rows(data).frame()
                 yield label, exclude, recall(lists, test, keys)
 
 

@@ -2,26 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from datetime import UTC, datetime
+from collections.abc import Sequence
 
 import numpy as np
-from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from hashrec_spark.api.ingesting import take_back
 from hashrec_spark.api.run import Run
-from hashrec_spark.errors import ConfigError, DataError
-from hashrec_spark.evaluation import report, results, splits
-from hashrec_spark.evaluation.holdout import Holdout, unfiltered
-from hashrec_spark.evaluation.methods import HAMMING, MODEL, Comparison
+from hashrec_spark.api.studies import store, studied
+from hashrec_spark.evaluation import own_lists, report, results
+from hashrec_spark.evaluation.holdout import Holdout
+from hashrec_spark.evaluation.methods import ALS, OWN, Comparison, Result
 from hashrec_spark.evaluation.outputs import Output
 from hashrec_spark.evaluation.protocols import Sample
 from hashrec_spark.evaluation.results import Outcome
-from hashrec_spark.families.choice import family_of
+from hashrec_spark.evaluation.settings import PAPERS, Baseline
+from hashrec_spark.evaluation.splits import Split
+from hashrec_spark.families.settings import ModelSettings
 from hashrec_spark.progress import log
-from hashrec_spark.warehouse.ingest import load
 from hashrec_spark.warehouse.records import Ingest
 
 _SHOWN = 10  # entries of a sample list
@@ -29,40 +26,44 @@ _SHOWN = 10  # entries of a sample list
 
 def evaluate(run: Run) -> str:
     """Compare the configured model with the baselines, and return what to print."""
-    config, options = run.config, run.config.evaluate
+    config, options, k = run.config, run.config.evaluate, run.config.recommend.k
     location = f"{config.name}-evaluation.html" if options.report is None else options.report
     output = Output("evaluate.report", location, report.MARK) if location else None
     outcomes: list[Outcome] = []
-    with borrowed_ingest(run) as ingest:
-        tensor, (rows, trust) = len(ingest.layout.keys) > 2, run.rows(ingest)
-        model = config.model_settings(family_of(ingest.layout).settings)
-        baselines = options.baselines_for(tensor, trust is not None)
-        readings = {MODEL: True, HAMMING: False} if config.recommend.rerank else {HAMMING: False}
+    with studied(run) as study:
+        layout, model = study.ingest.layout, study.model
+        tensor = len(layout.keys) > 2
+        baselines = options.baselines_for(tensor, study.given.trust is not None)
+        own = None
+        if options.lists:
+            own = own_lists.read(run.spark, options.lists, layout, config.input, k)
         for seed in range(options.seed, options.seed + options.repeats):
-            parts = splits.split(
-                rows, ingest.layout, options, seed, not config.recommend.exclude_seen
-            )
-            with packed(run, ingest, parts.training, parts.test, trust) as comparison:
-                found = []
-                for bits in dict.fromkeys((model.bits, *options.bits)):
-                    log.info("evaluate: split %d, the model at %d bits", seed, bits)
-                    found += comparison.models(model.model_copy(update={"bits": bits}), readings)
-                for name in baselines:
-                    log.info("evaluate: split %d, the baseline %s", seed, name)
-                    found += comparison.baseline(name, model)
+            split = study.split(seed)
+            log.info("evaluate: holding out %s", split.held_out)
+            with study.packed(split) as comparison:
+                theirs = [] if own is None else [comparison.own_lists(own)]  # it may be refused
+                found = _models(comparison, model) + _baselines(comparison, model, baselines)
+                found += theirs
                 holdout = comparison.holdout
                 catalogue = int(np.count_nonzero(holdout.likes[-1]))
                 outcomes += [Outcome(seed, result, catalogue) for result in found]
                 if seed == options.seed:
-                    facts = _facts(run, holdout, parts.held_out)
-                    lists = _lists(run, ingest, holdout, found[0].scores.samples) if output else []
-    methods, k = results.by_method(outcomes), config.recommend.k
-    table = store(run, "evaluate", outcomes)
+                    facts = _facts(run, holdout, split, found)
+                    samples = found[0].scores.samples if output else ()
+                    lists = _lists(run, study.ingest, holdout, samples)
+    methods = results.by_method(outcomes)
+    table = store(run, "evaluate", split, outcomes)
     if output:
         output.write(report.page(config.name, facts, methods, k, tensor, lists))
     run.tracker.record(
         {"model": model.model_dump(), "evaluate": options.model_dump()},
-        {f"test_{metric}": value for metric, value in methods[0].means().items()},
+        {f"test_{metric}": value for metric, value in methods[0].means().items()}
+        | {
+            f"lift_over_{method.name.lower().replace(' ', '_')}": found_lift.ratio
+            for method in methods
+            if method.name in (ALS, OWN, "popularity")
+            and (found_lift := methods[0].over(method, "everyone"))
+        },
         files=[str(output.path)] if output else [],
     )
     parts_of_text = [
@@ -73,68 +74,58 @@ def evaluate(run: Run) -> str:
     return "\n\n".join(parts_of_text)
 
 
-@contextmanager
-def borrowed_ingest(run: Run) -> Iterator[Ingest]:
-    """The given input, else the latest ingest. Afterwards the pipeline's rows are as they were."""
-    config, previous = run.config, run.registry.latest(Ingest)
-    if unfiltered(config.recommend) != config.recommend or config.export.path:
-        log.warning("Nothing is exported, and recommend's mode, queries and filters do not apply.")
-    given = config.input.is_given
-    ingest = load(run.warehouse, config.input, run.id, previous) if given else run.latest_ingest()
-    try:
-        if config.evaluate.protocol == "own_items":
-            if len(ingest.layout.keys) > 2:
-                raise ConfigError("evaluate.protocol = own_items needs users and items.")
-            if not any(batch.figures for batch in ingest.interactions):
-                raise DataError("evaluate.protocol = own_items needs ratings or counts to order.")
-        yield ingest
-    finally:
-        if given and ingest is not previous:
-            take_back(run, ingest, previous)
+def _models(comparison: Comparison, model: ModelSettings) -> list[Result]:
+    found = []
+    for bits in dict.fromkeys((model.bits, *comparison.evaluate.bits)):
+        log.info("evaluate: the model at %d bits", bits)
+        found += comparison.models(model.model_copy(update={"bits": bits}), comparison.readings)
+    return found
 
 
-@contextmanager
-def packed(
-    run: Run, ingest: Ingest, training: DataFrame, test: DataFrame, trust: DataFrame | None
-) -> Iterator[Comparison]:
-    config, layout = run.config, ingest.layout
-    threshold = config.model_settings(family_of(layout).settings).positive_above
-    with run.new_engine() as engine:
-        holdout = Holdout(engine, layout, training, test, trust, threshold, config.recommend.k)
-        yield Comparison(holdout, unfiltered(config.recommend), config.evaluate)
+def _baselines(
+    comparison: Comparison, model: ModelSettings, names: Sequence[Baseline]
+) -> list[Result]:
+    found = []
+    for name in names:
+        log.info("evaluate: the baseline %s", name)
+        if name in PAPERS:
+            from hashrec_spark.research import baselines
+
+            found += comparison.baseline(name, model, baselines.run)
+        else:
+            found += comparison.baseline(name, model)
+    return found
 
 
-def store(run: Run, command: str, outcomes: Sequence[Outcome]) -> str:
-    """Add the outcomes to the table ``evaluations``, and say where that is."""
-    options = run.config.evaluate
-    common = {
-        "run_id": run.id,
-        "created": datetime.now(UTC),
-        "command": command,
-        "protocol": options.protocol,
-        "split": options.split,
-        "k": run.config.recommend.k,
-    }
-    rows = run.spark.createDataFrame([row for o in outcomes for row in o.rows()], results.SCHEMA)
-    rows = rows.select(*(F.lit(value).alias(name) for name, value in common.items()), "*")
-    table = run.warehouse.table("evaluations")
-    table.append(rows.coalesce(1))
-    return table.location
-
-
-def _facts(run: Run, holdout: Holdout, held_out: str) -> dict[str, str]:
+def _facts(run: Run, holdout: Holdout, split: Split, found: Sequence[Result]) -> dict[str, str]:
     options, layout, counts = run.config.evaluate, holdout.data.layout, holdout.data.counts
     repeats = f"; means of {options.repeats} splits, with 95% intervals" * (options.repeats > 1)
     seen = "without" if run.config.recommend.exclude_seen else "with"
     sizes = [f"{counts[k]:,} {name} ids" for k, name in zip(layout.keys, layout.names, strict=True)]
-    return {
+    facts = {
         "Data": f"{', '.join(sizes)}; {counts['interactions']:,} training interactions, "
         f"{counts['links']:,} links",
-        "Held out": held_out + repeats,
+        "Goal": ", ".join(layout.goal),
+        "Held out": split.held_out + repeats,
         "Ranked": "each user's own held-out items (protocol own_items)"
         if options.protocol == "own_items"
         else f"the whole catalogue, {seen} what was seen in training (protocol catalogue)",
     }
+    for result in found:
+        own, trials = result.settings, result.figures.get("trials")
+        if result.method == ALS and trials:
+            events = f", on {own.get('events', 'goal')} events" * bool(layout.goal)
+            best = f", the best of {trials} trials on the test rows" * (trials > 1)
+            facts["ALS"] = (
+                f"alpha {own['alpha']:g}, reg_param {own['reg_param']:g}{events}{best}; popular "
+                "items for whoever it does not know"
+            )
+        elif result.method == OWN:
+            facts["Your lists"] = (
+                f"{options.lists} serves {result.figures['served']:,} tested {layout.names[0]} "
+                "ids; any others get the popular items"
+            )
+    return {term: text for term, text in facts.items() if text}
 
 
 def _lists(

@@ -5,17 +5,20 @@ from __future__ import annotations
 from hashrec_spark.api.run import Run
 from hashrec_spark.config import validated
 from hashrec_spark.errors import TrainingError
-from hashrec_spark.evaluation.holdout import check
+from hashrec_spark.evaluation import baselines
+from hashrec_spark.evaluation.holdout import Holdout, tested
+from hashrec_spark.evaluation.splits import at_random
 from hashrec_spark.families.choice import family_of
+from hashrec_spark.layout import TIME
 from hashrec_spark.progress import log
 from hashrec_spark.warehouse.records import Ingest, Model, Verdict, new_id
 
 
-def gate(run: Run) -> None:
+def gate(run: Run) -> Verdict | None:
     """A model that has learned from every row cannot be tested, so one like it is, on a holdout."""
     model, current = run.model_to_score(), run.registry.current_model
     if current and current.id == model.id:
-        return
+        return None
     verdict = _scored(run, model)
     score, refusal = verdict.score, None
     if score < verdict.popularity:
@@ -32,6 +35,7 @@ def gate(run: Run) -> None:
             f"Model {model.id} is not published: its NDCG@10 of {score:.4f} is {refusal}."
         )
     log.info("Model %s passes: NDCG@10 %.4f, popularity %.4f", model.id, score, verdict.popularity)
+    return verdict.model_copy(update={"refusal": None})
 
 
 def _scored(run: Run, model: Model) -> Verdict:
@@ -39,11 +43,16 @@ def _scored(run: Run, model: Model) -> Verdict:
         return earlier[-1]
     config, ingest = run.config, run.registry.get(Ingest, model.ingest)
     settings = validated(family_of(model.layout).settings, model.settings)
+    options = tested(config.recommend).unfiltered.model_copy(update={"k": 10})
+    rows, trust = run.rows(ingest)
+    # The future differs from night to night, so only a random share gives scores that compare. A
+    # model that aims at what comes next would fail that test, so this one is not told the times.
+    parts = at_random(rows.drop(TIME), ingest.layout, config.gate.holdout, settings.seed)
     with run.new_engine() as engine:
-        rows, share = run.rows(ingest), config.gate.holdout
-        found = check(
-            engine, ingest.layout, *rows, settings, share, settings.seed, config.recommend
+        holdout = Holdout(engine, ingest.layout, *parts, trust, settings.positive_above)
+        listers = (
+            holdout.lists(holdout.fit(settings), options).rank,
+            baselines.ordered_by(holdout.data, holdout.likes[-1], options),
         )
-    return Verdict(
-        run_id=run.id, model=model.id, score=found.model, popularity=found.popularity, refusal=None
-    )
+        score, popularity = (holdout.catalogue(lister).everyone["ndcg"] for lister in listers)
+    return Verdict(run_id=run.id, model=model.id, score=score, popularity=popularity, refusal=None)

@@ -7,15 +7,14 @@ import math
 import numpy as np
 import tomli_w
 
-from hashrec_spark.api.evaluating import borrowed_ingest, packed, store
 from hashrec_spark.api.run import Run
+from hashrec_spark.api.studies import store, studied
 from hashrec_spark.config import validated
 from hashrec_spark.errors import ConfigError, TrainingError
 from hashrec_spark.evaluation import results, splits
-from hashrec_spark.evaluation.methods import HAMMING, MODEL
+from hashrec_spark.evaluation.methods import HAMMING, MODEL, RULED
 from hashrec_spark.evaluation.outputs import Output
 from hashrec_spark.evaluation.search import Point, best, search, usual_grid
-from hashrec_spark.families.choice import family_of
 from hashrec_spark.progress import log
 
 _MARK = "# Written by hashrec tune"
@@ -28,28 +27,28 @@ def tune(run: Run) -> str:
     if config.evaluate.protocol == "own_items" and options.metric != "ndcg":
         raise ConfigError("Under evaluate.protocol = own_items, tune.metric must be ndcg.")
     metric, outcomes = f"{results.METRICS[options.metric]}@{config.recommend.k}", []
-    with borrowed_ingest(run) as ingest:
-        kind, layout = family_of(ingest.layout).settings, ingest.layout
-        configured, (rows, trust) = config.model_settings(kind), run.rows(ingest)
-        grid = options.grid or usual_grid(configured, rerank, trust is not None)
+    with studied(run) as study:
+        configured, kind = study.model, type(study.model)
+        grid = options.grid or usual_grid(configured, rerank, study.given.trust is not None)
         for key, values in grid.items():
             for value in values:
                 validated(kind, config.model | {key: value}, "tune", "grid")
-        repeats = not config.recommend.exclude_seen
-        first = splits.split(rows, layout, config.evaluate, config.evaluate.seed, repeats)
-        parts = splits.for_tuning(first, layout, config.evaluate, repeats)
-        with packed(run, ingest, parts.training, parts.test, trust) as comparison:
+        first = study.split(config.evaluate.seed)
+        split = splits.for_tuning(first, study.ingest.layout, config.evaluate, study.repeats)
+        log.info("tune: of the training rows, holding out %s", split.held_out)
+        with study.packed(split) as comparison:
+            name = RULED if config.recommend.filtered else MODEL if rerank else HAMMING
             catalogue = int(np.count_nonzero(comparison.holdout.likes[-1]))
 
             def score(point: Point) -> float:
                 try:
                     settings = validated(kind, config.model | point, "tune", "grid")
-                    (result,) = comparison.models(settings, {MODEL if rerank else HAMMING: rerank})
+                    (result,) = comparison.models(settings, {name: comparison.recommend})
                 except (TrainingError, ConfigError) as error:
                     log.warning("tune: %s failed. %s", _spelled(point), error)
                     return -math.inf
                 outcomes.append(results.Outcome(~config.evaluate.seed, result, catalogue))
-                value = (result.scores.warm + result.scores.cold)[options.metric]
+                value = result.scores.everyone[options.metric]
                 log.info("tune: %s gives %s %.4f", _spelled(point), metric, value)
                 return value
 
@@ -68,8 +67,9 @@ def tune(run: Run) -> str:
         [str(n), *(_shown(point[key]) for key in grid), _score(value), "best" * (point is chosen)]
         for n, (point, value) in enumerate(tried, 1)
     ]
+    location = store(run, "tune", split, outcomes)
     return (
-        f"{results.as_text(table)}\n\nThe trials are in {store(run, 'tune', outcomes)}, and the "
+        f"{results.as_text(table)}\n\nThe trials are in {location}, and the "
         f"config is {output.path}. Give it to `hashrec evaluate` or `hashrec run`."
     )
 

@@ -9,23 +9,27 @@ from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from hashrec_spark.evaluation.settings import ALSSettings
+from hashrec_spark.evaluation.splits import is_goal
 from hashrec_spark.layout import ITEM, TIME, USER, VALUE, Layout
 
 _TIER = 4  # users whose histories differ by less than this factor are asked for together
 _INT = 2**31
+_GOAL = "goal"
 
 
 def merged(rows: DataFrame, layout: Layout) -> DataFrame:
-    """One row a pair, by the rule that packing follows."""
+    """One row a pair, by the rule that packing follows, and whether the pair reached the goal."""
     if layout.values == "rating" and TIME in rows.columns:
         latest = F.max(TIME).over(Window.partitionBy(USER, ITEM))
         rows = rows.withColumn("latest", latest).where(F.col(TIME).eqNullSafe(F.col("latest")))
     merge = F.mean if layout.values == "rating" else F.sum
-    return rows.groupBy(USER, ITEM).agg(merge(VALUE).alias(VALUE))
+    return rows.groupBy(USER, ITEM).agg(
+        merge(VALUE).alias(VALUE), F.max(is_goal(layout)).alias(_GOAL)
+    )
 
 
 class Baseline:
-    """Fits on ``(user, item, value)`` with no pair repeated."""
+    """Fits on ``(user, item, value)`` with no pair repeated. All are seen, or those of ``goal``."""
 
     def __init__(
         self,
@@ -70,7 +74,8 @@ class Baseline:
 
     def _unseen(self, k: int, users: DataFrame | None) -> DataFrame:
         """MLlib cannot leave items out, so ask for as many more as a user has seen."""
-        seen = self._seen.groupBy(USER).agg(F.collect_list(ITEM).alias("seen"))
+        item = F.when(F.col(_GOAL), F.col(ITEM)) if _GOAL in self._seen.columns else F.col(ITEM)
+        seen = self._seen.groupBy(USER).agg(F.collect_list(item).alias("seen"))
         if users is not None:
             seen = seen.join(self._numbered(users.select(USER)), USER, "left_semi")
         seen = seen.withColumn("tier", F.ceil(F.log(float(_TIER), F.size("seen") + k)))

@@ -11,18 +11,16 @@ import numpy as np
 from hashrec_spark.arrays import Array, Csr
 from hashrec_spark.engine.packing import Block
 from hashrec_spark.engine.sharded import Sharded
-from hashrec_spark.evaluation.protocols import TEST, Lister, Predictor
+from hashrec_spark.evaluation.protocols import TEST, Lister, Predictor, joined
 from hashrec_spark.families.data import INTERACTIONS, Data
 from hashrec_spark.families.lhtd.rows import columns
-from hashrec_spark.lists import filters
-from hashrec_spark.lists.fallbacks import most_popular
+from hashrec_spark.kernels.ranking import first_allowed
+from hashrec_spark.lists import driver, filters
 from hashrec_spark.lists.lists import Ranked
 from hashrec_spark.lists.settings import RecommendSettings
-from hashrec_spark.lists.tensor import queries_of
 
 GIVEN = "given"
 _SHRINKAGE = 3  # ratings at the global mean that every item starts with
-_LISTED_AT_ONCE = 2**21
 
 
 @dataclass(frozen=True)
@@ -30,23 +28,16 @@ class ByQuery:
     """A lister, from a function of (sources, q) queries and what each must not be given."""
 
     choose: Callable[[Array, Csr], Array]
-    sources: int
-    settings: RecommendSettings
+    ask: Callable[[Block], driver.Asked]
+    k: int
 
     def __call__(self, block: Block) -> Iterator[Ranked]:
-        if not len(block.part(TEST).values):
-            return
-        if self.sources == 1:
-            rows = np.flatnonzero(block.part(TEST).lengths)
-            queries = rows[None] + block.span.start
-            excluded = filters.excluded(block, self.settings).take(rows)
-        else:
-            barred = [INTERACTIONS] if self.settings.exclude_seen else []
-            queries, excluded = queries_of(block, TEST, barred, self.sources)
-        count, k = queries.shape[1], self.settings.k
-        for rows in np.array_split(np.arange(count), -(-count * k // _LISTED_AT_ONCE)):
-            ranked = Ranked.blank(list(queries[:, rows]), k)
-            ranked.targets[:] = self.choose(queries[:, rows], excluded.take(rows))
+        queries, seen, _ = self.ask(block)
+        step = max(1, driver.NUMBERS_AT_ONCE // self.k)
+        for first in range(0, queries.shape[1], step):
+            rows = np.arange(first, min(first + step, queries.shape[1]))
+            ranked = Ranked.blank(list(queries[:, rows]), self.k)
+            ranked.targets[:] = self.choose(queries[:, rows], seen.take(rows))
             yield ranked
 
 
@@ -55,7 +46,7 @@ def ordered_by(data: Data, merit: Array, settings: RecommendSettings) -> Lister:
     order = Sharded.of(
         data.engine, [filters.listed_order(data.spaces[data.layout.keys[-1]], merit)]
     )
-    return ByQuery(partial(_in_order, order, settings.k), len(data.layout.keys) - 1, settings)
+    return ByQuery(partial(_in_order, order, settings.k), driver.asker(data, settings), settings.k)
 
 
 def scored_by(data: Data, merit: Array) -> Predictor:
@@ -71,15 +62,26 @@ def item_means(data: Data) -> Array:
     return np.asarray((sums + _SHRINKAGE * sums.sum() / counts.sum()) / (counts + _SHRINKAGE))
 
 
-def given_lists(k: int, block: Block) -> Iterator[Ranked]:
-    """The part ``GIVEN`` as lists. Its values are ranks from 1."""
+def given_lists(k: int, fallback: Lister | None, block: Block) -> Iterator[Ranked]:
+    """The part ``GIVEN`` as lists. Its values are ranks from 1. ``fallback`` serves the rest."""
+    served = None
     if len(ranks := block.part(GIVEN).values.astype(np.int64)):
         *sources, targets = columns(block, GIVEN)
         keys = np.stack(sources)
         starts = np.diff(keys, prepend=-1).any(axis=0)
         ranked = Ranked.blank(list(keys[:, starts]), k)
         ranked.targets[np.cumsum(starts) - 1, ranks - 1] = targets
+        served = joined(ranked.queries)
         yield ranked
+    for usual in fallback(block) if fallback else ():
+        lacking = slice(None) if served is None else ~np.isin(joined(usual.queries), served)
+        ranked = Ranked.blank([key[lacking] for key in usual.queries], k)
+        yield ranked._replace(targets=usual.targets[lacking])
+
+
+def count_given(block: Block) -> int:
+    """How many of a block's tested users have a list in ``GIVEN``."""
+    return int(np.count_nonzero(block.part(GIVEN).lengths * block.part(TEST).lengths))
 
 
 def given_scores(block: Block) -> Array:
@@ -88,7 +90,7 @@ def given_scores(block: Block) -> Array:
 
 
 def _in_order(order: Sharded, k: int, _: Array, excluded: Csr) -> Array:
-    return most_popular(order.whole(), excluded, k)
+    return first_allowed(order.whole(), excluded, k)
 
 
 def _merit_of_test(merit: Sharded, block: Block) -> Array:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial, reduce
 from operator import add
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,24 +20,24 @@ from hashrec_spark.engine.spaces import Indexed, Relation, read
 from hashrec_spark.errors import DataError
 from hashrec_spark.evaluation import baselines
 from hashrec_spark.evaluation.protocols import TEST, Judge, Lister, Predictor, Scores
-from hashrec_spark.evaluation.splits import at_random
-from hashrec_spark.families.base import Fitted, Parameters, Trainer, train
-from hashrec_spark.families.choice import family_of
 from hashrec_spark.families.data import INTERACTIONS, liked, merge_rule, prepare
-from hashrec_spark.families.dtmf.settings import DTMFSettings
-from hashrec_spark.families.dtmf.sides import Packed
-from hashrec_spark.families.dtmf.trainer import DTMFTrainer
 from hashrec_spark.families.lhtd.rows import columns
 from hashrec_spark.families.settings import ModelSettings
-from hashrec_spark.layout import Layout
+from hashrec_spark.layout import TIME, VALUE, Layout
+from hashrec_spark.lists import lists
+from hashrec_spark.lists.filters import side_relations, unfiltered
 from hashrec_spark.lists.settings import RecommendSettings
+from hashrec_spark.model.model import Model
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 
 class Holdout:
-    """Test rows lend the spaces their ids, and nothing else: no trainer or scorer reads a value."""
+    """Test rows lend the spaces their ids, and nothing else: no trainer or scorer reads a value.
+
+    ``test`` holds goal rows alone. ``filters`` are ``allow``, ``deny`` and ``exclude``.
+    """
 
     def __init__(
         self,
@@ -47,12 +48,22 @@ class Holdout:
         trust: DataFrame | None = None,
         positive_above: float = 0,
         k: int = 10,
+        *,
+        items: DataFrame | None = None,
+        profiles: DataFrame | None = None,
+        filters: Mapping[str, DataFrame] | None = None,
     ) -> None:
         start = time.perf_counter()
-        self.training, self.test, self.positive_above, self.k = training, test, positive_above, k
+        self.training, self.positive_above, self.k = training, positive_above, k
+        self.test = test.select([n for n in (*layout.keys, VALUE, TIME) if n in test.schema.names])
+        self.items, self.profiles = items, profiles
         self._view = View(TEST, tuple(range(len(layout.keys))), merge_rule(layout))
-        held_out = {TEST: Relation(test, layout.keys)}
-        self.data = prepare(engine, layout, training, trust, held_out, {TEST: self._view})
+        extra, views = side_relations(layout, "items", filters or {})
+        extra[TEST], views[TEST] = Relation(self.test, layout.keys), self._view
+        self._filtered = prepare(
+            engine, layout, training, trust, extra, views, items=items, profiles=profiles
+        )
+        self.data = unfiltered(self._filtered)
         self.likes = [np.zeros(len(self.data.spaces[key]), np.int32) for key in layout.keys]
         """For each id column, the training likes of each entity."""
         rows = np.zeros(2, np.int64)
@@ -67,29 +78,17 @@ class Holdout:
             )
         sources = [Sharded.of(engine, [likes]) for likes in self.likes[:-1]]
         self._judge = Judge(sources, positive_above, layout.values == "count", k)
-        self._packed: dict[tuple[object, ...], Packed] = {}
         self._kept = set(engine.held)
         self.seconds = time.perf_counter() - start
         """What reading and packing took, which counts towards the time of each fit."""
 
-    def fit(self, settings: ModelSettings) -> Fitted:
-        return train(self.trainer(settings))
+    def fit(self, settings: ModelSettings) -> Model:
+        return Model.fit(self.data, settings)
 
-    def trainer(self, settings: ModelSettings) -> Trainer:
-        if not isinstance(settings, DTMFSettings):
-            return family_of(self.data.layout).trainer(self.data, settings, None)
-        key = settings.objective, settings.positive_above, settings.trust_weight > 0
-        if key not in self._packed:
-            before = set(self.data.engine.held)
-            self._packed[key] = Packed(self.data, settings)
-            self._kept |= self.data.engine.held - before
-        return DTMFTrainer(self.data, settings, packed=self._packed[key])
-
-    def lister(
-        self, model: Parameters, trained: ModelSettings, settings: RecommendSettings
-    ) -> Lister:
+    def lists(self, model: Model, settings: RecommendSettings) -> lists.Lister:
         """The lists that ``hashrec recommend`` would make, fallbacks included."""
-        return family_of(self.data.layout).scorer(self.data, model, trained, settings).rank
+        model = replace(model, data=self._filtered) if settings.filtered else model
+        return model.lists(settings, self.items, self.profiles)
 
     def catalogue(self, lister: Lister, blocks: Blocks[Block] | None = None) -> Scores:
         judge = partial(self._judge.catalogue, lister)
@@ -126,37 +125,7 @@ def _survey(positive_above: float, block: Block) -> tuple[list[int], list[tuple[
     return [len(entries.values) for entries in likes.values()], counted
 
 
-class Check(NamedTuple):
-    """NDCG@10 over the whole catalogue, for warm and cold queries together."""
-
-    model: float
-    popularity: float
-    queries: int
-
-
-def check(
-    engine: Engine,
-    layout: Layout,
-    interactions: DataFrame,
-    trust: DataFrame | None,
-    settings: ModelSettings,
-    share: float,
-    seed: int,
-    recommend: RecommendSettings | None = None,
-) -> Check:
-    """Train on all but a random ``share`` of the interactions, and score on that share."""
-    training, test = at_random(interactions, layout, share, seed)
-    holdout = Holdout(engine, layout, training, test, trust, settings.positive_above)
-    options = unfiltered(recommend or RecommendSettings()).model_copy(update={"k": holdout.k})
-    listers = (
-        holdout.lister(holdout.fit(settings).parameters, settings, options),
-        baselines.ordered_by(holdout.data, holdout.likes[-1], options),
-    )
-    model, popular = (s.warm + s.cold for s in map(holdout.catalogue, listers))
-    return Check(model["ndcg"], popular["ndcg"], model.queries)
-
-
-def unfiltered(settings: RecommendSettings) -> RecommendSettings:
-    """Items for whoever is tested, from the whole catalogue."""
-    kept = {"k", "rerank", "candidates", "exclude_seen"}
-    return RecommendSettings(**settings.model_dump(include=kept))
+def tested(settings: RecommendSettings) -> RecommendSettings:
+    """Items for whoever is tested, with nothing beside them."""
+    unused = {"mode", "queries", "explain", "columns", "publish"}
+    return RecommendSettings(**settings.model_dump(exclude=unused))

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -12,12 +12,15 @@ import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from hashrec_spark.errors import TrainingError
+from hashrec_spark.engine.base import Blocks
+from hashrec_spark.engine.packing import Block
+from hashrec_spark.errors import DataError, TrainingError
 from hashrec_spark.evaluation import als, baselines, tensor_baselines
 from hashrec_spark.evaluation.holdout import Holdout
 from hashrec_spark.evaluation.protocols import TEST, Scores
-from hashrec_spark.evaluation.settings import Baseline, EvaluateSettings
-from hashrec_spark.families.base import CODES, Fitted, Parameters
+from hashrec_spark.evaluation.settings import ALSSettings, Baseline, EvaluateSettings
+from hashrec_spark.evaluation.splits import is_goal
+from hashrec_spark.families.base import CODES
 from hashrec_spark.families.dtmf.sides import FACTORS
 from hashrec_spark.families.lhtd.counts import CHOICES, VOTES
 from hashrec_spark.families.lhtd.rows import columns
@@ -25,12 +28,13 @@ from hashrec_spark.families.lhtd.settings import LHTDSettings
 from hashrec_spark.families.lhtd.trainer import RELAXED
 from hashrec_spark.families.settings import ModelSettings
 from hashrec_spark.layout import ITEM, USER, VALUE
-from hashrec_spark.lists.pairs import PairScorer
+from hashrec_spark.lists import pairs
 from hashrec_spark.lists.settings import RecommendSettings
+from hashrec_spark.model.model import Model
 from hashrec_spark.progress import log
-from hashrec_spark.research import baselines as published
 
 MODEL, HAMMING = "hashrec", "hashrec, Hamming alone"
+RULED, ALS, OWN = "hashrec, with the rules", "MLlib ALS", "your lists"
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,10 @@ class Result:
     figures: dict[str, Any] = field(default_factory=dict)
 
 
+Further = Callable[["Comparison", str, ModelSettings], list[Result]]
+"""Runs a baseline, by name, that is not one of this package's."""
+
+
 @dataclass(frozen=True)
 class Comparison:
     holdout: Holdout
@@ -56,34 +64,49 @@ class Comparison:
     def own_items(self) -> bool:
         return self.evaluate.protocol == "own_items"
 
-    def judge(self, model: Parameters, trained: ModelSettings, rerank: bool) -> Scores:
-        holdout, layout = self.holdout, self.holdout.data.layout
-        if self.own_items:
-            pairs = PairScorer(layout, model, trained, rerank)
-            on_scale = trained.objective == "paper" and layout.values == "rating"
-            return holdout.own_items(lambda block: pairs(columns(block, TEST)), on_scale)
-        options = self.recommend.model_copy(update={"rerank": rerank})
-        return holdout.catalogue(holdout.lister(model, trained, options))
+    @property
+    def readings(self) -> dict[str, RecommendSettings]:
+        """The ways to score the configured model. The first is the one that baselines meet."""
+        plain = self.recommend.unfiltered
+        found = {MODEL: plain} if plain.rerank else {}
+        found[HAMMING] = plain.model_copy(update={"rerank": False})
+        return found | ({RULED: self.recommend} if self.recommend.filtered else {})
 
-    def models(self, settings: ModelSettings, readings: dict[str, bool]) -> list[Result]:
-        """Train once. ``readings`` names each way of scoring, and says whether it re-ranks."""
+    def judge(self, model: Model, reading: RecommendSettings) -> Scores:
+        if not self.own_items:
+            return self.holdout.catalogue(self.holdout.lists(model, reading).rank)
+        predict = partial(
+            pairs.predict, model.layout, model.parameters, model.settings, reading.rerank
+        )
+        on_scale = model.settings.objective == "paper" and model.layout.values == "rating"
+        return self.holdout.own_items(lambda block: predict(columns(block, TEST)), on_scale)
+
+    def models(
+        self, settings: ModelSettings, readings: Mapping[str, RecommendSettings]
+    ) -> list[Result]:
+        """Train once, and score in each of the named ways."""
         results = []
         with self.holdout.trial():
             start = time.perf_counter()
-            fitted = self.holdout.fit(settings)
+            model = self.holdout.fit(settings)
             fit = time.perf_counter() - start + self.holdout.seconds
-            figures = fitted.figures | {"codes": self._distinct_codes(fitted)}
-            for name, rerank in readings.items():
+            figures = model.figures | {"codes": self._distinct_codes(model)}
+            for name, reading in readings.items():
                 start = time.perf_counter()
-                scores = self.judge(fitted.parameters, settings, rerank)
-                seconds, size = time.perf_counter() - start, _size(fitted, settings, rerank)
+                scores = self.judge(model, reading)
+                seconds, size = time.perf_counter() - start, _size(model, reading.rerank)
                 described = settings.bits, size, settings.model_dump(), figures
                 results.append(Result(name, scores, fit, seconds, *described))
         return results
 
-    def baseline(self, name: Baseline, model: ModelSettings) -> list[Result]:
-        """The papers' baselines take their code length from ``model``."""
-        tensor = len(self.holdout.data.layout.keys) > 2
+    def model(self, name: str, settings: ModelSettings, rerank: bool) -> Result:
+        reading = self.recommend.unfiltered.model_copy(update={"rerank": rerank})
+        return self.models(settings, {name: reading})[0]
+
+    def baseline(
+        self, name: Baseline, model: ModelSettings, further: Further | None = None
+    ) -> list[Result]:
+        """``further`` is needed for the papers', which take their code length from ``model``."""
         try:
             with self.holdout.trial():
                 if name == "als":
@@ -92,13 +115,26 @@ class Comparison:
                     return list(self._counts())
                 if name in ("popularity", "item_mean"):
                     return [self._same_for_all(name)]
-                if name == "bccf" and tensor:
-                    return list(self._flattened(model))
-                label, settings, rerank = published.baseline(name, model)
-                return self.models(settings, {label: rerank})
+                if further is None:
+                    raise ValueError(f"Nothing was given that runs the baseline {name}.")
+                return further(self, name, model)
         except TrainingError as error:
             log.warning("The baseline %s is left out. %s", name, error)
             return []
+
+    def own_lists(self, lists: DataFrame) -> Result:
+        """Another job's ``(*keys, rank)``. Whoever has no list there gets the popular items."""
+        start = time.perf_counter()
+        with self.holdout.trial():
+            blocks = self._beside_test(lists)
+            served = sum(blocks.map(baselines.count_given))
+            if not served:
+                raise DataError(
+                    "evaluate.lists has no list of known items for anyone who is tested. Check "
+                    "that it spells ids as the interactions do."
+                )
+            scores = self._given(blocks)
+        return Result(OWN, scores, 0, time.perf_counter() - start, figures={"served": served})
 
     def _same_for_all(self, name: str) -> Result:
         holdout, data, start = self.holdout, self.holdout.data, time.perf_counter()
@@ -113,24 +149,42 @@ class Comparison:
         return Result(name.replace("_", " "), scores, *seconds, size=4 * len(merit))
 
     def _als(self) -> Result:
+        """The best of its settings on the test rows, which can only flatter it."""
+        holdout, layout = self.holdout, self.holdout.data.layout
+        every = holdout.training
+        goal = every.where(is_goal(layout))
+        if self.own_items:
+            return self._fitted_als(self.evaluate.als, goal)
+
+        def ndcg(result: Result) -> float:
+            return result.scores.everyone["ndcg"]
+
+        tried = [self._fitted_als(settings, goal) for settings in self.evaluate.als.trials]
+        if set(layout.goal or layout.events) < set(layout.events):
+            best = ALSSettings(**max(tried, key=ndcg).settings)
+            found = self._fitted_als(best, every)
+            tried.append(replace(found, settings=found.settings | {"events": "all"}))
+        return replace(max(tried, key=ndcg), figures={"trials": len(tried)})
+
+    def _fitted_als(self, settings: ALSSettings, training: DataFrame) -> Result:
         holdout, layout, start = self.holdout, self.holdout.data.layout, time.perf_counter()
-        settings, counts = self.evaluate.als, layout.values == "count"
-        rows = als.merged(holdout.training, layout)
+        rows, counts = als.merged(training, layout), layout.values == "count"
         explicit = self.own_items and not counts
         model = als.Baseline(rows, settings, counts, None if explicit else holdout.positive_above)
         fitted = time.perf_counter()
         if self.own_items:
-            pairs = holdout.test.select(USER, ITEM).distinct()
+            asked = holdout.test.select(USER, ITEM).distinct()
             unknown = rows.agg(F.mean(VALUE)).collect()[0][0] if explicit else 0.0
-            given = pairs.join(model.predict(pairs), [USER, ITEM], "left").select(
+            given = asked.join(model.predict(asked), [USER, ITEM], "left").select(
                 USER, ITEM, F.coalesce("prediction", F.lit(unknown)).alias(VALUE)
             )
             scores = holdout.own_items(baselines.given_scores, explicit, holdout.beside_test(given))
         else:
-            scores = self._lists(model.top_k(holdout.k, holdout.test, self.recommend.exclude_seen))
+            lists = model.top_k(holdout.k, holdout.test, self.recommend.exclude_seen)
+            scores = self._given(self._beside_test(lists))
         size = 4 * settings.rank * sum(int(np.count_nonzero(likes)) for likes in holdout.likes)
         seconds = fitted - start, time.perf_counter() - fitted
-        return Result("MLlib ALS", scores, *seconds, size=size, settings=settings.model_dump())
+        return Result(ALS, scores, *seconds, size=size, settings=settings.model_dump())
 
     def _counts(self) -> Iterator[Result]:
         holdout, layout = self.holdout, self.holdout.data.layout
@@ -139,39 +193,35 @@ class Comparison:
         count = partial(tensor_baselines.by_counts, holdout.training, holdout.test, layout.keys)
         for counted in filter(None, tensor_baselines.source_sets(layout.keys)):
             start = time.perf_counter()
-            scores = self._lists(count(counted, *options))
+            scores = self._given(self._beside_test(count(counted, *options)))
             label = "counts by " + " and ".join(titles[key] for key in counted)
             yield Result(label, scores, 0, time.perf_counter() - start)
 
-    def _flattened(self, model: ModelSettings) -> Iterator[Result]:
-        *sources, target = self.holdout.data.layout.names
-        for column, source in enumerate(sources):
-            start = time.perf_counter()
-            lister = published.flattened(self.holdout, column, model, self.recommend)
-            fitted = time.perf_counter()
-            scores = self.holdout.catalogue(lister)
-            seconds = fitted - start, time.perf_counter() - fitted
-            yield Result(f"BCCF on {source} by {target}", scores, *seconds, model.bits)
+    def _beside_test(self, lists: DataFrame) -> Blocks[Block]:
+        rank = F.col("rank").cast("double").alias(VALUE)
+        return self.holdout.beside_test(lists.select(*self.holdout.data.layout.keys, rank))
 
-    def _lists(self, lists: DataFrame) -> Scores:
-        holdout, rank = self.holdout, F.col("rank").cast("double").alias(VALUE)
-        blocks = holdout.beside_test(lists.select(*holdout.data.layout.keys, rank))
-        return holdout.catalogue(partial(baselines.given_lists, holdout.k), blocks)
+    def _given(self, blocks: Blocks[Block]) -> Scores:
+        holdout = self.holdout
+        popular = baselines.ordered_by(holdout.data, holdout.likes[-1], self.recommend)
+        return holdout.catalogue(partial(baselines.given_lists, holdout.k, popular), blocks)
 
-    def _distinct_codes(self, fitted: Fitted) -> dict[str, tuple[int, int]]:
-        """For each kind of entity, the distinct codes of those with a like, and their number."""
-        layout, found = self.holdout.data.layout, {}
+    def _distinct_codes(self, model: Model) -> dict[str, tuple[int, int]]:
+        """For each id column, the distinct codes of the entities with a like, and their number."""
+        layout, found = model.layout, {}
         for key, name, likes in zip(layout.keys, layout.names, self.holdout.likes, strict=True):
-            codes = fitted.parameters.entities[key, CODES].take(np.flatnonzero(likes))
+            codes = model.parameters.entities[key, CODES].take(np.flatnonzero(likes))
             found[name] = len(np.unique(codes.view(f"V{codes[0].nbytes}"))), len(codes)
         return found
 
 
-def _size(fitted: Fitted, settings: ModelSettings, rerank: bool) -> int:
-    arrays = fitted.parameters.entities
+def _size(model: Model, rerank: bool) -> int:
+    arrays, settings = model.parameters.entities, model.settings
     entities = sum(len(rows) for (_, name), rows in arrays.items() if name == CODES)
     needed = {FACTORS, CHOICES, VOTES} if rerank else set()
     if isinstance(settings, LHTDSettings) and (rerank or settings.mu):
         needed.add(RELAXED)  # which holds the operators too
     floats = sum(rows.nbytes for (_, name), rows in arrays.items() if name in needed)
+    if rerank:
+        floats += sum(array.nbytes for array in model.parameters.shared.values())
     return entities * -(-settings.bits // 8) + floats

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import stdtrit
 
 from hashrec_spark.arrays import Array, Csr
 
 _GREATEST_EXPONENT = 500  # keeps the gains' sums finite
+BUCKETS = 1024
+"""Users fall into these by index, so that pairing two methods costs nothing a user."""
 
 
 @dataclass(frozen=True)
@@ -22,12 +26,14 @@ class Totals:
     """For each metric, its sum at the cutoffs 1 to k."""
     listed: Array = field(default_factory=lambda: np.empty(0, np.int32))
     """The distinct targets in their lists."""
+    buckets: Array = field(default_factory=lambda: np.zeros((2, BUCKETS)))
+    """For each bucket of users, its number of queries and their sum of NDCG."""
 
     def __add__(self, other: Totals) -> Totals:
         names = self.sums | other.sums
         sums = {name: np.add(self.sums.get(name, 0), other.sums.get(name, 0)) for name in names}
-        listed = np.union1d(self.listed, other.listed)
-        return Totals(self.queries + other.queries, self.rows + other.rows, sums, listed)
+        listed, buckets = np.union1d(self.listed, other.listed), self.buckets + other.buckets
+        return Totals(self.queries + other.queries, self.rows + other.rows, sums, listed, buckets)
 
     def curve(self, metric: str) -> Array:
         """The mean at each cutoff; 0 where there is nobody to take it over."""
@@ -40,15 +46,44 @@ class Totals:
         return float(self.curve(metric)[-1])
 
 
-def catalogue_sums(hits: Array, relevant: Array) -> dict[str, Array]:
-    """``hits`` is bool (n, k), and ``relevant`` (n,) counts each query's liked test rows.
+class Lift(NamedTuple):
+    """One method's NDCG over another's, with a 95% interval."""
 
+    ratio: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"{self.ratio:.2f} ({self.low:.2f} to {self.high:.2f})"
+
+
+def lift(ours: Totals, theirs: Totals) -> Lift | None:
+    """Paired over users, by the delta method on the ratio's logarithm. None without two to pair."""
+    tested = ours.buckets[0] > 0
+    a, b, n = ours.buckets[1, tested], theirs.buckets[1, tested], int(tested.sum())
+    if n < 2 or not (a.any() and b.any()):
+        return None
+    error = np.linalg.norm(a / a.sum() - b / b.sum()) * (n / (n - 1)) ** 0.5
+    ratio, reach = float(a.sum() / b.sum()), float(np.exp(stdtrit(n - 1, 0.975) * error))
+    return Lift(ratio, ratio / reach, ratio * reach)
+
+
+def bucketed(users: Array, queries: float, ndcg: Array | float) -> Array:
+    """``Totals.buckets``, where each of ``users`` adds that many queries and that NDCG."""
+    weights = (np.broadcast_to(own, users.shape) for own in (queries, ndcg))
+    return np.stack([np.bincount(users % BUCKETS, own, BUCKETS) for own in weights])
+
+
+def catalogue_metrics(hits: Array, relevant: Array) -> dict[str, Array]:
+    """Each at the cutoffs 1 to k, as (n, k).
+
+    ``hits`` is bool (n, k), and ``relevant`` (n,) counts each query's liked test rows.
     NDCG's gain is 1 for any like. As in MLlib, average precision is over the possible hits.
     """
     cutoffs = np.arange(1, hits.shape[1] + 1)
     discounts, found = 1 / np.log2(cutoffs + 1), np.cumsum(hits, axis=1)
     possible = np.minimum(relevant[:, None], cutoffs)
-    each = {
+    return {
         "ndcg": np.cumsum(hits * discounts, axis=1) / np.cumsum(discounts)[possible - 1],
         "recall": found / relevant[:, None],
         "precision": found / cutoffs,
@@ -56,7 +91,6 @@ def catalogue_sums(hits: Array, relevant: Array) -> dict[str, Array]:
         "hit_rate": found > 0,
         "row_recall": found,
     }
-    return {name: values.sum(axis=0, dtype=np.float64) for name, values in each.items()}
 
 
 def gains(values: Array, counts: bool) -> Array:

@@ -11,7 +11,13 @@ import numpy as np
 from hashrec_spark.arrays import Array
 from hashrec_spark.engine.packing import Block
 from hashrec_spark.engine.sharded import Sharded
-from hashrec_spark.evaluation.metrics import Totals, catalogue_sums, gains, own_items_sums
+from hashrec_spark.evaluation.metrics import (
+    Totals,
+    bucketed,
+    catalogue_metrics,
+    gains,
+    own_items_sums,
+)
 from hashrec_spark.families.data import liked
 from hashrec_spark.families.lhtd.rows import columns
 from hashrec_spark.lists.filters import QUERIES
@@ -46,6 +52,10 @@ class Scores:
         samples = (*self.samples, *other.samples)[:_SAMPLES]
         return Scores(self.warm + other.warm, self.cold + other.cold, samples)
 
+    @property
+    def everyone(self) -> Totals:
+        return self.warm + self.cold
+
 
 @dataclass(frozen=True)
 class Judge:
@@ -58,27 +68,28 @@ class Judge:
     def catalogue(self, lister: Lister, block: Block) -> Scores:
         """Over the queries that have a liked test row."""
         test = Block(block.span, {TEST: liked(block.part(TEST), self.positive_above)})
-        nothing = Totals(sums=catalogue_sums(np.empty((0, self.k), bool), np.empty(0, int)))
+        none = np.empty((0, self.k), np.int32)
+        nothing = _totals(none[:, 0], none, none > 0, none[:, 0])
         if not len(test.part(TEST).values):
             return Scores(nothing, nothing)
         *sources, targets = columns(test, TEST)
         queries, firsts, numbers, relevant = np.unique(
-            _joined(sources), return_index=True, return_inverse=True, return_counts=True
+            joined(sources), return_index=True, return_inverse=True, return_counts=True
         )
-        truth, warm = numbers << 32 | targets, self._warm([key[firsts] for key in sources])
-        sizes = [nothing + Totals(int(own.sum()), int(relevant @ own)) for own in (warm, ~warm)]
+        asking = [key[firsts] for key in sources]
+        truth, warm = numbers << 32 | targets, self._warm(asking)
+        sizes = [
+            nothing
+            + Totals(int(own.sum()), int(relevant @ own), buckets=bucketed(asking[0][own], 1, 0))
+            for own in (warm, ~warm)
+        ]
         scores = Scores(sizes[0], sizes[1])
         for ranked in lister(block):
-            number, tested = _find(queries, _joined(ranked.queries))
+            number, tested = _find(queries, joined(ranked.queries))
             hits = _find(truth, number[:, None] << 32 | ranked.targets)[1]
             groups = [np.flatnonzero(tested & group[number]) for group in (warm, ~warm)]
-            totals = []
-            for rows in groups:
-                sums, listed = (
-                    catalogue_sums(hits[rows], relevant[number[rows]]),
-                    ranked.targets[rows],
-                )
-                totals.append(Totals(sums=sums, listed=np.unique(listed[listed >= 0])))
+            each = ranked.queries[0], ranked.targets, hits, relevant[number]
+            totals = [_totals(*(column[rows] for column in each)) for rows in groups]
             asked = np.stack(ranked.queries, axis=1)
             samples = tuple(
                 Sample(asked[row], ranked.targets[row], hits[row], int(relevant[number[row]]))
@@ -109,7 +120,16 @@ class Judge:
         return np.asarray(np.all(known, axis=0))
 
 
-def _joined(keys: list[Array]) -> Array:
+def _totals(users: Array, lists: Array, hits: Array, relevant: Array) -> Totals:
+    each = catalogue_metrics(hits, relevant)
+    return Totals(
+        sums={name: values.sum(axis=0, dtype=np.float64) for name, values in each.items()},
+        listed=np.unique(lists[lists >= 0]),
+        buckets=bucketed(users, 0, each["ndcg"][:, -1]),
+    )
+
+
+def joined(keys: list[Array]) -> Array:
     """One value for each row of index columns, which sorts as the rows do."""
     if len(keys) == 1:
         return keys[0]

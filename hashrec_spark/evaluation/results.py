@@ -5,14 +5,14 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy.special import stdtrit
 
 from hashrec_spark.arrays import Array
-from hashrec_spark.evaluation.methods import Result
-from hashrec_spark.evaluation.metrics import Totals
+from hashrec_spark.evaluation.methods import HAMMING, MODEL, RULED, Result
+from hashrec_spark.evaluation.metrics import Lift, Totals, lift
 
 GROUPS = ("warm", "cold")
 METRICS = {
@@ -28,7 +28,8 @@ METRICS = {
 SCHEMA = (
     "seed int, method string, bits int, `group` string, queries bigint, test_rows bigint, "
     + "".join(f"`{metric}` double, " for metric in METRICS)
-    + "fit_seconds double, score_seconds double, model_bytes bigint, settings string"
+    + "fit_seconds double, score_seconds double, model_bytes bigint, settings string, "
+    "lift double, lift_low double, lift_high double"
 )
 
 
@@ -41,7 +42,8 @@ class Outcome(NamedTuple):
     """How many targets had a like to train on."""
 
     def totals(self, group: str) -> Totals:
-        return self.result.scores.warm if group == "warm" else self.result.scores.cold
+        """Of ``warm``, ``cold`` or ``everyone``."""
+        return cast(Totals, getattr(self.result.scores, group))
 
     def value(self, group: str, metric: str) -> float | None:
         """None where the method or the protocol has no such metric."""
@@ -50,8 +52,8 @@ class Outcome(NamedTuple):
             return min(len(totals.listed) / self.catalogue, 1)
         return totals[metric] if metric in totals.sums else None
 
-    def rows(self) -> list[tuple[Any, ...]]:
-        """In ``SCHEMA``, for each group that has queries."""
+    def rows(self, model: Outcome) -> list[tuple[Any, ...]]:
+        """In ``SCHEMA``, for each group that has queries. The lift is ``model``'s over this."""
         r = self.result
         cost = float(r.fit_seconds), r.score_seconds, r.size, json.dumps(r.settings)
         return [
@@ -59,6 +61,7 @@ class Outcome(NamedTuple):
                 *(self.seed, r.method, r.bits, group, totals.queries, totals.rows),
                 *(self.value(group, metric) for metric in METRICS),
                 *cost,
+                *((model is not self and lift(model.totals(group), totals)) or (None,) * 3),
             )
             for group in GROUPS
             if (totals := self.totals(group)).queries
@@ -93,6 +96,15 @@ class Method:
 
     def values(self, group: str, metric: str) -> list[float]:
         return [v for o in self.tested(group) if (v := o.value(group, metric)) is not None]
+
+    def over(self, other: Method, group: str) -> Lift | None:
+        """On the splits that both have. A user counts once, however many those are."""
+        shared = {o.seed for o in self.outcomes} & {o.seed for o in other.outcomes}
+        ours, theirs = (
+            sum((o.totals(group) for o in method.outcomes if o.seed in shared), Totals())
+            for method in (self, other)
+        )
+        return lift(ours, theirs)
 
     def means(self) -> dict[str, float]:
         """Over the warm group."""
@@ -142,7 +154,33 @@ def tables(methods: list[Method], k: int, tensor: bool) -> dict[str, list[list[s
         lacking = "an id that has " * tensor + "no like to train on"
         why = "" if group == "warm" else f", with {lacking}"
         found[f"{group.capitalize()} {who}{why}: {count:,}"] = rows
+    return found | _lifts(methods, k, who)
+
+
+def _lifts(methods: list[Method], k: int, who: str) -> dict[str, list[list[str]]]:
+    model, found = methods[0], {}
+    groups = {"everyone": f"all {who}"}
+    if model.tested("warm") and model.tested("cold"):
+        groups["warm"] = f"warm {who}"
+    others = [method for method in methods if method.name not in (MODEL, HAMMING, RULED)]
+    ruled = [method for method in methods if (method.name, method.bits) == (RULED, model.bits)]
+    for heading, column, pairs in (
+        (f"of {model.name} as a multiple of each", "over", [(m, model, m) for m in others]),
+        ("with the rules as a multiple of that without", "method", [(m, m, model) for m in ruled]),
+    ):
+        rows = [
+            [named.label, *(str(a.over(b, group) or "-") for group in groups), _verdict(overall)]
+            for named, a, b in pairs
+            if (overall := a.over(b, "everyone"))
+        ]
+        if rows:
+            title = f"NDCG@{k} {heading}, with 95% intervals"
+            found[title] = [[column, *groups.values(), "verdict"], *rows]
     return found
+
+
+def _verdict(found: Lift) -> str:
+    return "better" if found.low > 1 else "worse" if found.high < 1 else "no clear difference"
 
 
 def as_text(rows: list[list[str]]) -> str:

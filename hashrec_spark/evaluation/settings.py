@@ -1,5 +1,6 @@
 """The config sections ``[evaluate]`` and ``[tune]``."""
 
+from datetime import UTC, date, datetime
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -8,12 +9,15 @@ from hashrec_spark.errors import ConfigError
 from hashrec_spark.settings import Settings
 
 Baseline = Literal["popularity", "item_mean", "counts", "als", "bccf", "dcf", "trustmf", "lcr_b"]
+PAPERS = ("bccf", "dcf", "trustmf", "lcr_b")
 Metric = Literal["ndcg", "recall", "precision", "map", "hit_rate", "row_recall"]
 _USUAL_SHARE = 0.2
+# The best of nine on validation rows of Online Retail, Last.fm and Amazon Beauty, in turn.
+_ALS_TRIALS = ((0.5, 0.1), (2.0, 1.0), (10.0, 1.0))
 
 
 class ALSSettings(Settings):
-    """The MLlib baseline. Put your own job's settings here."""
+    """The MLlib baseline. Unless you set `alpha` or `reg_param`, three pairs of them are tried."""
 
     rank: int = Field(default=64, ge=1)
     """The length of the factors."""
@@ -28,6 +32,12 @@ class ALSSettings(Settings):
     blocks: int = Field(default=10, ge=1)
     """User blocks, and item blocks. About one a core is fastest."""
 
+    @property
+    def trials(self) -> list[Self]:
+        if {"alpha", "reg_param"} & self.model_fields_set:
+            return [self]
+        return [self.model_copy(update={"alpha": a, "reg_param": r}) for a, r in _ALS_TRIALS]
+
 
 class EvaluateSettings(Settings):
     """How rows are held out, and what the model is compared with."""
@@ -41,6 +51,12 @@ class EvaluateSettings(Settings):
     """The share that is held out. The split `last` has none."""
     test_days: float | None = Field(default=None, gt=0, le=36_500)
     """Hold out this many days at the end of the data, instead of a share."""
+    cutoff: datetime | date | None = None
+    """Hold out what came after this moment, instead of a share. It is UTC unless it says."""
+    test: str | None = Field(default=None, min_length=1)
+    """A file or table of test rows of your own, instead of a split. All of the input trains."""
+    lists: str | None = Field(default=None, min_length=1)
+    """A file or table of your own job's lists, to be scored too. Needs `cutoff` or `test`."""
     seed: int = Field(default=0, ge=0, lt=2**31)
     """Fixes the first split. Each repeat takes the next number."""
     repeats: int = Field(default=1, ge=1, le=100)
@@ -60,14 +76,25 @@ class EvaluateSettings(Settings):
 
     @model_validator(mode="after")
     def _possible(self) -> Self:
+        ways = {
+            "test_share": self.share_given,
+            **{name: getattr(self, name) for name in ("test_days", "cutoff", "test")},
+        }
+        given = [f"`{name}`" for name, value in ways.items() if value]
         problems = {
-            f"the split `{self.kind}` follows the times, so it has no repeats": self.repeats > 1
-            and self.kind in ("time", "last"),
+            f"{' and '.join(given)} each say what is held out; give one": len(given) > 1,
+            "`test` replaces the split, so give no `split`": self.test and self.split != "auto",
+            "`test_days` and `cutoff` go with the split `time`": self.kind != "time"
+            and (self.test_days or self.cutoff),
+            "the split `last` has no `test_share`": self.kind == "last" and self.share_given,
+            f"the split `{self.kind}` is not drawn at random, so it has no repeats": (
+                self.repeats > 1 and self.kind in ("time", "last", "given")
+            ),
             "the split `last` leaves `own_items` one item to order": self.kind == "last"
             and self.protocol == "own_items",
-            "`test_days` goes with the split `time`": self.test_days and self.kind != "time",
-            "`test_share` cannot go with `test_days` or the split `last`": self.share_given
-            and (self.test_days or self.kind == "last"),
+            "`lists` needs the protocol `catalogue`": self.lists and self.protocol != "catalogue",
+            "`lists` must be tested on rows that their job never saw: give `cutoff`, the moment "
+            "at which it read its rows, or `test`": self.lists and not (self.cutoff or self.test),
         }
         for message, found in problems.items():
             if found:
@@ -79,11 +106,21 @@ class EvaluateSettings(Settings):
         return self.test_share != _USUAL_SHARE
 
     @property
+    def moment(self) -> int | None:
+        """``cutoff`` in milliseconds since 1970. A date means its start."""
+        if self.cutoff is None:
+            return None
+        given = datetime.fromisoformat(self.cutoff.isoformat())
+        return round(given.replace(tzinfo=given.tzinfo or UTC).timestamp() * 1000)
+
+    @property
     def kind(self) -> str:
         """The split, as far as the other settings decide it."""
         if self.split != "auto":
             return self.split
-        if self.test_days:
+        if self.test:
+            return "given"
+        if self.test_days or self.cutoff:
             return "time"
         return "random" if self.repeats > 1 or self.protocol == "own_items" else "auto"
 

@@ -16,11 +16,11 @@ from pyspark.sql import functions as F
 from hashrec_spark.errors import DataError
 from hashrec_spark.evaluation.settings import EvaluateSettings
 from hashrec_spark.layout import EVENT, TIME, Layout
+from hashrec_spark.lists.trends import FIRST_DATE
 
 _STEPS = 2**30
 _TIMES = 100_000  # the sample whose quantile is the cut in time
 _DAY = 86_400_000
-_FIRST_DATE = 10**11  # March 1973. Times that end before it are positions in a sequence.
 _NO_TIMES = (
     "This split needs times, and the interactions have none. Map a timestamp column in "
     "input.columns, or set evaluate.split to random or per_user."
@@ -31,7 +31,7 @@ class Split(NamedTuple):
     training: DataFrame
     test: DataFrame
     kind: str
-    """A value of ``evaluate.split`` other than ``auto``."""
+    """A value of ``evaluate.split`` other than ``auto``, or ``given``."""
     held_out: str
     """The test rows, in words."""
 
@@ -55,15 +55,18 @@ def split(
         raise DataError(_NO_TIMES)
     if kind == "last":
         return Split(*last_out(rows, layout, seed, repeats), kind, "each one's last interaction")
-    if settings.test_days is None:
+    if not (settings.test_days or settings.cutoff):
         moment, words = _cut(known, share), f"the latest {share * 100:g}% of the interactions"
-    elif known[-1] < _FIRST_DATE:
-        raise DataError("evaluate.test_days needs dates, and these times are only positions.")
+    elif known[-1] < FIRST_DATE:
+        raise DataError("evaluate.test_days and cutoff need dates, and these times are positions.")
+    elif settings.moment is not None:
+        moment, words = settings.moment, "the later interactions"
     else:
-        moment = rows.agg(F.max(TIME)).collect()[0][0] - round(settings.test_days * _DAY)
-        words = f"the last {settings.test_days:g} days"
-    if known[-1] >= _FIRST_DATE:
-        words += f", after {str(np.datetime64(moment // 1000, 's')).replace('T', ' ')} UTC"
+        days = settings.test_days or 0
+        moment = rows.agg(F.max(TIME)).collect()[0][0] - round(days * _DAY)
+        words = f"the last {days:g} days"
+    if known[-1] >= FIRST_DATE:
+        words += f" (after {str(np.datetime64(moment // 1000, 's')).replace('T', ' ')} UTC)"
     return Split(*by_time(rows, layout, moment, repeats), kind, words)
 
 
@@ -71,7 +74,8 @@ def for_tuning(
     first: Split, layout: Layout, settings: EvaluateSettings, repeats: bool = False
 ) -> Split:
     """Split the training rows again, in the same way. The seed is negative, as no test's is."""
-    same = settings.model_copy(update={"split": first.kind})
+    kind = "auto" if first.kind == "given" else first.kind
+    same = settings.model_copy(update={"split": kind, "cutoff": None, "test": None})
     return split(first.training, layout, same, ~settings.seed, repeats)
 
 
@@ -106,12 +110,22 @@ def per_user(
 def by_time(
     rows: DataFrame, layout: Layout, moment: int, repeats: bool = False
 ) -> tuple[DataFrame, DataFrame]:
-    """What came after ``moment``. Without ``repeats``, those of an earlier pair go to no side."""
+    """What came after ``moment``. Rows without a time train."""
     later = F.coalesce(F.col(TIME) > moment, F.lit(False))
-    earlier, test = rows.where(~later), rows.where(later & is_goal(layout))
+    return given(rows.where(~later), rows.where(later), layout, repeats)
+
+
+def given(
+    training: DataFrame, later: DataFrame, layout: Layout, repeats: bool = False
+) -> tuple[DataFrame, DataFrame]:
+    """Of ``later`` rows, test those of the goal; without ``repeats``, only the new pairs."""
+    test = later.where(is_goal(layout)) if EVENT in later.columns else later
     if not repeats:
-        test = test.join(earlier.where(is_goal(layout)), list(layout.keys), "left_anti")
-    return earlier, test.select(rows.columns)
+        texts = (F.col(key).cast("string").alias(f"_{key}") for key in layout.keys)
+        seen = training.where(is_goal(layout)).select(*texts)
+        same = [F.col(key).cast("string") == F.col(f"_{key}") for key in layout.keys]
+        test = test.join(seen, same, "left_anti")
+    return training, test
 
 
 def last_out(
@@ -160,6 +174,6 @@ def _suited(times: list[int], sampled: int, settings: EvaluateSettings) -> str:
     """By date, else by last item, else at random."""
     if 2 * len(times) <= sampled or times[0] == times[-1]:
         return "random"
-    if times[-1] < _FIRST_DATE:
+    if times[-1] < FIRST_DATE:
         return "random" if settings.share_given else "last"
     return "time" if _cut(times, settings.test_share) < times[-1] else "random"

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -10,6 +12,7 @@ from hashrec_spark.engine.sharded import Sharded
 from hashrec_spark.engine.spaces import Relation
 from hashrec_spark.evaluation.baselines import ByQuery
 from hashrec_spark.evaluation.holdout import Holdout
+from hashrec_spark.evaluation.methods import Comparison, Result
 from hashrec_spark.evaluation.protocols import TEST, Lister
 from hashrec_spark.families.base import CODES, train
 from hashrec_spark.families.data import prepare
@@ -19,6 +22,7 @@ from hashrec_spark.families.lhtd.trainer import LHTDTrainer
 from hashrec_spark.families.settings import ModelSettings
 from hashrec_spark.kernels.topk import catalogue, nearest
 from hashrec_spark.layout import ITEM, USER, VALUE, Layout
+from hashrec_spark.lists.driver import asker
 from hashrec_spark.lists.filters import listed_order
 from hashrec_spark.lists.settings import RecommendSettings
 
@@ -31,13 +35,27 @@ _BASELINES: dict[str, tuple[str, type[ModelSettings], dict[str, Any], bool]] = {
 }
 
 
-def baseline(name: str, model: ModelSettings) -> tuple[str, ModelSettings, bool]:
-    """Its label, its settings, and whether it scores by its factors."""
+def run(comparison: Comparison, name: str, model: ModelSettings) -> list[Result]:
+    """The baseline of that name, at the code length of ``model``."""
+    if name == "bccf" and len(comparison.holdout.data.layout.keys) > 2:
+        return list(_each_source(comparison, model))
     label, kind, own, by_factors = _BASELINES[name]
-    return label, kind(**_shared(model), **own), by_factors
+    return [comparison.model(label, kind(**_shared(model), **own), by_factors)]
 
 
-def flattened(
+def _each_source(comparison: Comparison, model: ModelSettings) -> Iterator[Result]:
+    holdout = comparison.holdout
+    *sources, target = holdout.data.layout.names
+    for column, source in enumerate(sources):
+        start = time.perf_counter()
+        lister = _flattened(holdout, column, model, comparison.recommend)
+        fitted = time.perf_counter()
+        scores = holdout.catalogue(lister)
+        seconds = fitted - start, time.perf_counter() - fitted
+        yield Result(f"BCCF on {source} by {target}", scores, *seconds, model.bits)
+
+
+def _flattened(
     holdout: Holdout, column: int, model: ModelSettings, settings: RecommendSettings
 ) -> Lister:
     """BCCF on the matrix of one source by the target, asked by that source alone.
@@ -49,13 +67,14 @@ def flattened(
     # An index depends on the set of ids alone. With the test ids, these spaces equal the tensor's.
     tested = {TEST: Relation(holdout.test.select(keys), (USER, ITEM))}
     rows = holdout.training.select([*keys, VALUE])
-    flat = prepare(data.engine, Layout(values=data.layout.values), rows, None, tested)
+    layout = Layout(values=data.layout.values)
+    flat = prepare(data.engine, layout, rows, None, tested, items=holdout.items)
     trained = LHTDSettings(**_shared(model), mu=0, theta1=0)
     arrays = train(LHTDTrainer(flat, trained)).parameters.entities
     order = Sharded.of(data.engine, [listed_order(data.spaces[keys[1]], holdout.likes[-1])])
     codes = arrays[USER, CODES], arrays[ITEM, CODES]
     choose = partial(_nearest, column, *codes, order, model.bits, settings.k)
-    return ByQuery(choose, len(data.layout.keys) - 1, settings)
+    return ByQuery(choose, asker(data, settings), settings.k)
 
 
 def _shared(model: ModelSettings) -> dict[str, Any]:

@@ -44,7 +44,7 @@ class Page(HTMLParser):
 
 
 def test_evaluate_prints_stores_and_reports_the_same_figures(hashrec, tmp_path):
-    printed = hashrec("evaluate", "evaluate.als={rank=4, max_iter=3, blocks=1}")
+    printed = hashrec("evaluate", "evaluate.als={rank=4, max_iter=3, blocks=1, alpha=2}")
     stored = hashrec.table("evaluations").read().where("`group` = 'warm'").collect()
     ndcg = {row.method: row.ndcg for row in stored}
     assert set(ndcg) == {"hashrec", "hashrec, Hamming alone", "popularity", "MLlib ALS"}

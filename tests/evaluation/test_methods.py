@@ -1,17 +1,19 @@
+from functools import partial
+
 import numpy as np
 import pyarrow as pa
 import pytest
 
 from hashrec_spark.errors import ConfigError, DataError
-from hashrec_spark.evaluation import baselines
+from hashrec_spark.evaluation import baselines, results
 from hashrec_spark.evaluation.holdout import Holdout
-from hashrec_spark.evaluation.methods import HAMMING, MODEL, Comparison
+from hashrec_spark.evaluation.methods import HAMMING, MODEL, RULED, Comparison
 from hashrec_spark.evaluation.settings import EvaluateSettings
-from hashrec_spark.families.choice import family_of
 from hashrec_spark.families.dtmf.settings import DTMFSettings
 from hashrec_spark.families.lhtd.settings import LHTDSettings
 from hashrec_spark.layout import Layout, key_columns
 from hashrec_spark.lists.settings import RecommendSettings
+from hashrec_spark.research import baselines as published
 from tests import support, tensors
 from tests.local_engine import LocalEngine
 
@@ -40,15 +42,13 @@ def tensor():
 def test_metrics_are_those_of_the_lists_that_recommend_makes(make, settings):
     comparison = make()
     holdout, data = comparison.holdout, comparison.holdout.data
-    model, keys = holdout.fit(settings).parameters, data.layout.keys
-    lists = (
-        family_of(data.layout).scorer(data, model, settings, RecommendSettings()).rows(data).frame()
-    )
+    model, keys = holdout.fit(settings), data.layout.keys
+    lists = model.lists(RecommendSettings()).rows(data).frame()
     listed, tested = (
         {tuple(str(row[key]) for key in keys) for row in rows.to_pylist()}
         for rows in (lists, holdout.test)
     )
-    scores = comparison.judge(model, settings, True)
+    scores = comparison.judge(model, RecommendSettings())
     everyone = scores.warm + scores.cold
     assert everyone["row_recall"] == pytest.approx(len(listed & tested) / len(tested))
     assert everyone.queries == len({row[:-1] for row in tested})
@@ -69,7 +69,8 @@ def test_which_user_holds_out_which_item_does_not_reach_the_model(objective):
 
 
 def test_trials_share_their_blocks_and_leave_nothing_behind():
-    comparison, readings = matrix(), {MODEL: True, HAMMING: False}
+    comparison = matrix()
+    readings = comparison.readings
     first = comparison.models(DTMFSettings(bits=64), readings)
     held = set(comparison.holdout.data.engine.held)
     comparison.models(DTMFSettings(confidence=2), readings)
@@ -77,7 +78,43 @@ def test_trials_share_their_blocks_and_leave_nothing_behind():
     assert comparison.holdout.data.engine.held == held
     assert again[0].scores.warm["ndcg"] == first[0].scores.warm["ndcg"]
     entities = support.SIZE.users + support.SIZE.items
-    assert [result.size for result in first] == [entities * (8 + 2 * 64), entities * 8]
+    assert [result.method for result in first] == [MODEL, HAMMING]
+    assert first[0].size >= entities * (8 + 2 * 64)
+    assert first[1].size == entities * 8
+
+
+def test_filters_cost_accuracy_in_their_own_row_and_leave_the_others_alone():
+    plain = matrix()
+    test, trust = plain.holdout.test, support.planted()[1]
+    filters = {"deny": support.table(item=range(20)), "exclude": test.select([0, 1])[::2]}
+    holdout = Holdout(
+        LocalEngine(), support.RATINGS, plain.holdout.training, test, trust, filters=filters
+    )
+    ruled = Comparison(holdout, RecommendSettings(deny="-", exclude="-"), EvaluateSettings())
+    before, after = (
+        own.models(DTMFSettings(), own.readings) + own.baseline("popularity", DTMFSettings())
+        for own in (plain, ruled)
+    )
+    ndcg = {result.method: result.scores.everyone["ndcg"] for result in after}
+    assert ndcg.pop(RULED) < 0.6 * ndcg[MODEL]
+    assert ndcg == {result.method: result.scores.everyone["ndcg"] for result in before}
+    methods = results.by_method(results.Outcome(0, result, 1) for result in after)
+    *_, over, cost = results.tables(methods, 10, False).values()
+    assert [(rows[1][0], rows[1][-1]) for rows in (over, cost)] == [
+        ("popularity", "better"),
+        (f"{RULED} (128 bits)", "worse"),
+    ]
+
+
+def test_a_user_whom_a_job_gave_no_list_gets_the_popular_items():
+    training = support.table(user=[1, 2, 2, 3], item=[10, 10, 11, 10], value=[1.0] * 4)
+    test = support.table(user=[1, 4], item=[11, 10], value=[1.0] * 2)
+    holdout = Holdout(LocalEngine(), Layout(), training, test, k=2)
+    popular = baselines.ordered_by(holdout.data, holdout.likes[-1], RecommendSettings(k=2))
+    lists = support.table(user=[1, 1], item=[10, 11], value=[1.0, 2.0])
+    lister = partial(baselines.given_lists, 2, popular)
+    scores = holdout.catalogue(lister, holdout.beside_test(lists))
+    assert (scores.warm["ndcg"], scores.cold["ndcg"]) == (pytest.approx(1 / np.log2(3)), 1)
 
 
 def test_item_means_are_shrunk_by_three_ratings():
@@ -92,9 +129,9 @@ def test_item_means_are_shrunk_by_three_ratings():
 def test_the_papers_baselines_run_and_the_rating_model_beats_the_item_mean():
     comparison = matrix(protocol="own_items")
     settings = DTMFSettings(objective="paper", bits=16, iterations=2, ridge=40)
-    found = comparison.models(settings, {MODEL: True})
+    found = [comparison.model(MODEL, settings, True)]
     for name in ("item_mean", "bccf", "dcf", "trustmf"):
-        found += comparison.baseline(name, settings)
+        found += comparison.baseline(name, settings, published.run)
     warm = {result.method: result.scores.warm for result in found}
     assert list(warm) == [MODEL, "item mean", "BCCF", "DCF", "TrustMF"]
     assert len({totals["ndcg"] for totals in warm.values()}) == 5
@@ -108,7 +145,7 @@ def test_a_flattened_baseline_answers_by_its_own_source():
     asker, thing, offset = np.unique(random.integers((60, 60, 8), size=(4000, 3)), axis=0).T
     columns = [asker, thing, thing % 8 * 8 + offset, np.ones(len(asker))]
     comparison = compared(pa.table(columns, [*key_columns(3), "value"]), None, TENSOR)
-    found = comparison.baseline("bccf", LHTDSettings(bits=32))
+    found = comparison.baseline("bccf", LHTDSettings(bits=32), published.run)
     recall = {result.method: result.scores.warm["row_recall"] for result in found}
     assert recall["BCCF on thing by tag"] > 0.8 > 0.3 > recall["BCCF on asker by tag"]
 
@@ -119,9 +156,26 @@ def test_a_split_with_nothing_to_test_is_refused():
         Holdout(LocalEngine(), support.RATINGS, rows, rows[:0])
 
 
-def test_a_lone_test_item_cannot_be_ordered():
-    with pytest.raises(ValueError, match="one item to order"):
-        EvaluateSettings(protocol="own_items", split="last")
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"protocol": "own_items", "split": "last"}, "one item to order"),
+        ({"test_days": 7, "test_share": 0.1}, "give one"),
+        ({"cutoff": "2025-01-01", "split": "random"}, "go with the split `time`"),
+        ({"split": "last", "test_share": 0.1}, "has no `test_share`"),
+        ({"test": "test.csv", "repeats": 2}, "no repeats"),
+        ({"lists": "lists.csv"}, "rows that their job never saw"),
+    ],
+)
+def test_a_setting_that_could_not_take_effect_is_refused(given, message):
+    with pytest.raises(ValueError, match=message):
+        EvaluateSettings(**given)
+
+
+def test_als_tries_a_few_settings_unless_it_is_given_its_own():
+    few = EvaluateSettings(als={"rank": 8}).als.trials
+    assert len({(own.alpha, own.reg_param) for own in few if own.rank == 8}) == 3
+    assert [own.alpha for own in EvaluateSettings(als={"alpha": 15}).als.trials] == [15]
 
 
 def test_baselines_must_suit_the_input():

@@ -12,7 +12,7 @@ from pyspark.ml.evaluation import RankingEvaluator
 from hashrec_spark.arrays import Csr
 from hashrec_spark.evaluation.baselines import given_lists
 from hashrec_spark.evaluation.holdout import Holdout
-from hashrec_spark.evaluation.metrics import gains, own_items_sums
+from hashrec_spark.evaluation.metrics import Totals, bucketed, gains, lift, own_items_sums
 from hashrec_spark.evaluation.results import interval
 from tests.local_engine import LocalEngine
 from tests.support import RATINGS, table
@@ -28,7 +28,7 @@ def judged(training, test, lists):
         for rows in (training, test, ranked)
     )
     holdout = Holdout(LocalEngine(), RATINGS, training, test, k=K)
-    return holdout.catalogue(partial(given_lists, K), holdout.beside_test(ranked))
+    return holdout.catalogue(partial(given_lists, K, None), holdout.beside_test(ranked))
 
 
 def test_catalogue_metrics_equal_mllibs(spark):
@@ -96,6 +96,21 @@ def test_own_items_gives_the_error_of_scores_on_the_rating_scale():
     holdout = Holdout(LocalEngine(), RATINGS, training, test)
     warm = holdout.own_items(lambda block: np.full(len(block.part("queries").values), 3), True).warm
     assert warm["rmse"] == pytest.approx(np.sqrt(8 / 3))
+
+
+def test_the_interval_of_a_lift_covers_the_true_ratio_19_times_in_20():
+    random, users, found = np.random.default_rng(0), np.arange(3000), []
+    for _ in range(400):
+        easy = random.random(len(users)) < 0.2  # both methods hit on the same users
+        ours, theirs = (
+            Totals(buckets=bucketed(users, 1, easy & (random.random(len(users)) < chance)))
+            for chance in (0.9, 0.6)
+        )
+        found.append(lift(ours, theirs))
+    _, low, high = np.array(found).T
+    assert np.mean((low < 1.5) & (high > 1.5)) == pytest.approx(0.95, abs=0.03)
+    assert np.mean(high - low) < 0.25  # unpaired, it would be 0.37 wide
+    assert lift(ours, Totals(buckets=bucketed(users, 1, 0))) is None
 
 
 def test_an_interval_follows_students_t():

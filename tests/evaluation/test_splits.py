@@ -7,7 +7,9 @@ from hashrec_spark.evaluation import splits
 from hashrec_spark.evaluation.settings import EvaluateSettings
 from hashrec_spark.layout import Layout
 
-KEYS = ["user", "item"]
+KEYS, PLAIN = ["user", "item"], Layout()
+SHOP = Layout(events=("buy", "cart"), goal=("buy",))
+DAY, NEW_YEAR = 86_400_000, 1_735_689_600_000
 
 
 @pytest.fixture(scope="module")
@@ -19,9 +21,9 @@ def events():
     return pd.concat([rows, rows[:1].assign(user=99)], ignore_index=True)
 
 
-def parts(rows, **settings):
+def parts(rows, layout=PLAIN, repeats=False, **settings):
     options = EvaluateSettings(**settings)
-    found = splits.split(rows, Layout(), options, options.seed)[:2]
+    found = splits.split(rows, layout, options, options.seed, repeats)[:2]
     return [part.toPandas().sort_values(rows.columns, ignore_index=True) for part in found]
 
 
@@ -66,3 +68,35 @@ def test_tuning_holds_out_other_rows_than_any_test_split(spark, events):
 def test_a_split_by_time_needs_times(spark, events, split):
     with pytest.raises(DataError, match="needs times"):
         parts(spark.createDataFrame(events.drop(columns="time")), split=split)
+
+
+def test_the_split_follows_the_times_that_there_are(spark, events):
+    def chosen(rows):
+        return splits.split(spark.createDataFrame(rows), PLAIN, EvaluateSettings(), 0)
+
+    dated = chosen(events.assign(time=NEW_YEAR + DAY * (events.index % 8)))
+    assert dated.kind == "time"
+    assert dated.held_out.endswith("(after 2025-01-07 00:00:00 UTC)")
+    others = events, events.drop(columns="time"), events.assign(time=NEW_YEAR)
+    assert [chosen(rows).kind for rows in others] == ["last", "random", "random"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "repeats", "trained", "tested"),
+    [
+        ({"cutoff": "2025-01-03"}, False, [0, 1, 2], [3]),
+        ({"test_days": 3}, True, [0, 1, 2], [3, 5]),
+        ({"split": "last"}, False, [0, 1, 2], [3]),
+        ({"split": "last"}, True, [0, 1, 2, 3, 4], [5]),
+    ],
+)
+def test_only_goal_rows_are_tested_and_nothing_later_trains(
+    spark, settings, repeats, trained, tested
+):
+    story = ["buy a", "cart b", "cart c", "buy b", "cart d", "buy a"]
+    rows = [(1, step[-1], 1.0, NEW_YEAR + n * DAY, step[:-2]) for n, step in enumerate(story)]
+    rows = spark.createDataFrame(
+        rows, "user long, item string, value double, time long, event string"
+    )
+    found = parts(rows, SHOP, repeats, **settings)
+    assert [sorted((part.time - NEW_YEAR) // DAY) for part in found] == [trained, tested]
