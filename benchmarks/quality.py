@@ -1,135 +1,90 @@
-"""Whole-catalogue NDCG@10 beside `implicit` ALS at 64 factors.
+"""Whole-catalogue NDCG with default settings, beside a tuned `implicit` ALS, as a Markdown table.
 
-    python -m benchmarks.quality DATA
+    python -m benchmarks.quality DATA --cache FOLDER
 
-Both sides are tuned by the same search, with the same number of trials, on validation rows taken
-from the training rows. The test rows are scored once a side.
+The models run on the tests' in-process engine, which gives the same lists as Spark. Choose settings
+with --validation, and never by the sets from `retailrocket` on, which check what was chosen.
 """
 
-from functools import partial
+import tempfile
 
 import numpy as np
 import pyarrow.compute as pc
-from implicit.cpu.als import AlternatingLeastSquares
-from scipy import sparse
 from threadpoolctl import threadpool_limits
 
-from benchmarks.quality_data import Public, parser
-from hashrec_spark.evaluation import splits
-from hashrec_spark.evaluation.baselines import ByQuery
-from hashrec_spark.evaluation.methods import HAMMING, MODEL
-from hashrec_spark.evaluation.search import best, search, usual_grid
-from hashrec_spark.evaluation.settings import EvaluateSettings
-from hashrec_spark.families.data import INTERACTIONS
+from benchmarks.quality_data import parser
+from benchmarks.quality_references import ALS, COSINE, MOST_BOUGHT, POPULARITY, measure, references
+from benchmarks.quality_sets import SETS, fill, load
+from hashrec_spark.evaluation.holdout import Holdout
 from hashrec_spark.families.dtmf.settings import DTMFSettings
+from hashrec_spark.layout import USER
+from hashrec_spark.lists.filters import ALLOW
+from hashrec_spark.lists.settings import RecommendSettings
+from tests.local_engine import LocalEngine
 
-SPLITS = {"lastfm": "random", "douban-book": "random", "epinions": "random"}
-SPLITS |= {"ml-latest-small": "time"}
-VALIDATION_USERS = 8000  # ALS takes longer to list for everyone than to fit
-ALS_START = {"alpha": 7, "ridge": 6}
-# The best ridge grows with the confidence, so it is searched as a multiple of that.
-ALS_GRID = {"ridge": [1, 2, 3, 4.5, 6, 8, 11, 15, 20, 30], "alpha": [1, 2, 4, 7, 12, 20, 35]}
-
-
-def als(comparison, point):
-    """A like's confidence is 1 plus alpha times its value over the mean, as in our model."""
-    holdout, data = comparison.holdout, comparison.holdout.data
-    items = len(data.spaces["item"])
-    blocks = data.blocks.map(lambda b: (b.part(INTERACTIONS)[::-1], (b.span.size, items)))
-    seen = sparse.vstack([sparse.csr_matrix(*block) for block in blocks], "csr")
-    values = np.log1p(seen.data) if data.layout.values == "count" else seen.data
-    seen.data = 1 + point["alpha"] * values / values.mean()
-    ridge = point["ridge"] * (1 + point["alpha"])
-    model = AlternatingLeastSquares(64, ridge, num_threads=1, random_state=0)
-    model.fit(seen, show_progress=False)
-
-    def choose(queries, _):
-        return model.recommend(queries[0], seen[queries[0]], holdout.k)[0]
-
-    return holdout.catalogue(ByQuery(choose, 1, comparison.recommend)).warm["ndcg"]
+UNTIMED = ("epinions", "lastfm", "douban-book")
+COLUMNS = (
+    *("Set", "Users", "k", "NDCG", "Reference", "Its NDCG", "Ratio", "Hamming alone", "Ratio"),
+    *("Popularity", "Coverage", "The reference's"),
+)
 
 
-def ours(comparison, point, rerank=True):
-    (result,) = comparison.models(DTMFSettings(**point), {MODEL: rerank})
-    return result.scores.warm["ndcg"]
+def trained(task, **settings):
+    """The packed split, and a model of it."""
+    filters = {ALLOW: task.among} if task.among else {}
+    parts = task.layout, task.training, task.test, task.trust
+    holdout = Holdout(LocalEngine(), *parts, k=task.k, items=task.items, filters=filters)
+    return holdout, holdout.fit(DTMFSettings(**settings))
 
 
-def tuned(data, options, method, grid, start, trials):
-    training, validation = data.split(options, validation=True)
-    users = np.random.default_rng(0).permutation(np.unique(validation["user"]))
-    validation = validation.filter(pc.field("user").isin(users[:VALIDATION_USERS]))
-    score = partial(method, data.comparison((training, validation), options))
-    tried = search(grid, start, score, trials)
-    for point, value in tried:
-        print(f"    validation {value:.4f} {point}", flush=True)
-    point = best(tried)
-    yield f"tuned, {point}", method(data.comparison(data.split(options), options), point)
+def measured(task, holdout, model, **settings):
+    """The `Measure` of the model's lists, with these settings of `[recommend]`."""
+    options = RecommendSettings(
+        k=task.k, exclude_seen=task.exclude_seen, allow=ALLOW if task.among else None, **settings
+    )
+    return measure(task, holdout.lists(model, options).rows(holdout.data).frame())
 
 
-def study_als(data, options, trials):
-    return tuned(data, options, als, ALS_GRID, ALS_START, trials)
+def row(name, args):
+    """The cells of one set, and its two ratios to the reference."""
+    asked = name, args.cache, args.validation, args.users
+    task, others = load(*asked), references(*asked)
+    against = next(method for method in (COSINE, MOST_BOUGHT, ALS) if method in others)
+    fitted, theirs = trained(task), others[against]
+    ours, hamming = (measured(task, *fitted, rerank=rerank) for rerank in (True, False))
+    ratios = ours.ndcg / theirs.ndcg, hamming.ndcg / theirs.ndcg
+    return ratios, (
+        *(name, f"{len(pc.unique(task.test[USER])):,}", str(task.k), f"{ours.ndcg:.4f}"),
+        *(against, f"{theirs.ndcg:.4f}", f"{ratios[0]:.2f}"),
+        *(f"{hamming.ndcg:.4f}", f"{ratios[1]:.2f}"),
+        f"{others[POPULARITY].ndcg:.4f}" if POPULARITY in others else "",
+        *(f"{ours.coverage:.1%}", f"{theirs.coverage:.1%}"),
+    )
 
 
-def study_tuned(data, options, trials):
-    data.split(options)
-    grid = usual_grid(DTMFSettings(), True, data.trust is not None)
-    start = {key: getattr(DTMFSettings(), key) for key in grid}
-    return tuned(data, options, ours, grid, start, trials)
+def show(cells):
+    print("|", " | ".join(cells), "|", flush=True)
 
 
-def study_defaults(data, options, _):
-    comparison = data.comparison(data.split(options), options)
-    results = comparison.models(DTMFSettings(), {MODEL: True, HAMMING: False})
-    results += comparison.baseline("popularity", DTMFSettings())
-    for result in results:
-        yield f"{result.method}, {result.scores.warm.queries:,} users", result.scores.warm["ndcg"]
-    for bits in (64, 256):
-        yield f"{HAMMING}, {bits} bits", ours(comparison, {"bits": bits}, rerank=False)
-    if data.trust is not None:
-        yield "without trust", ours(comparison, {"trust_weight": 0})
-
-
-def newcomers(rows, _):
-    """Hold out every interaction of a tenth of the users."""
-    chosen = splits.draw(["user"], 0) < 0.1
-    return rows.where(~chosen), rows.where(chosen)
-
-
-def study_newcomers(data, options, _):
-    training, test = data.parts("newcomers", newcomers)
-    if data.trust is None:
-        return
-    test = test.filter(pc.field("user").isin(data.trust["truster"].combine_chunks()))
-    comparison = data.comparison((training, test), options)
-    results = comparison.models(DTMFSettings(), {"trustees' choices": True})
-    for result in results + comparison.baseline("popularity", DTMFSettings()):
-        yield f"{result.method}, {result.scores.cold.queries:,} users", result.scores.cold["ndcg"]
-
-
-STUDIES = {
-    "als": study_als,
-    "defaults": study_defaults,
-    "tuned": study_tuned,
-    "newcomers": study_newcomers,
-}
-
-
-def main():
+def main(scratch):
     arguments = parser(__doc__)
-    arguments.add_argument("--sets", nargs="+", choices=SPLITS, default=list(SPLITS))
-    arguments.add_argument("--studies", nargs="+", choices=STUDIES, default=list(STUDIES))
-    arguments.add_argument("--trials", type=int, default=8)
-    args = arguments.parse_args()
+    arguments.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
+    arguments.add_argument("--validation", action="store_true", help="split the training rows")
+    arguments.add_argument("--users", type=int, help="test at most this many users of a set")
+    args, ratios = arguments.parse_args(), {}
+    args.cache = args.cache or scratch
     for name in args.sets:
-        data, options, reference = Public(name, args), EvaluateSettings(split=SPLITS[name]), None
-        for study in args.studies:
-            for label, value in STUDIES[study](data, options, args.trials):
-                reference = value if study == "als" else reference
-                ratio = f" ({value / reference:.3f} of ALS)" if reference else ""
-                ratio = "" if study == "newcomers" else ratio
-                print(f"{name}, {study}: {value:.5f}{ratio} {label}", flush=True)
+        fill(name, args.data.resolve(), args.cache)
+    show(COLUMNS)
+    show(["---"] * len(COLUMNS))
+    for name in args.sets:
+        ratios[name], cells = row(name, args)
+        show(cells)
+    if set(UNTIMED) <= set(ratios):
+        ours, hamming = np.mean([ratios[name] for name in UNTIMED], axis=0)
+        print(f"\nMean ratio on {', '.join(UNTIMED)}: {ours:.3f}; Hamming alone {hamming:.3f}")
 
 
 if __name__ == "__main__":
-    with threadpool_limits(1):
-        main()
+    with threadpool_limits(1), tempfile.TemporaryDirectory() as folder:
+        main(folder)
