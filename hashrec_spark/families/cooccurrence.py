@@ -44,7 +44,7 @@ class Histories(NamedTuple):
 class _Plan:
     recipes: tuple[Recipe, ...]
     bounds: tuple[int, ...]
-    arrays: Shared[tuple[Array, Array]]
+    arrays: Shared[tuple[Array, Array, Array]]
 
 
 def tables(
@@ -54,16 +54,19 @@ def tables(
     recipes: list[Recipe],
     popularity: Array,
     widths: Array,
+    listed: Array | None = None,
 ) -> list[Csr]:
     """A table a recipe: each item's best ``widths`` partners, best first, in one shuffle.
 
     ``read`` gives a block's histories for each recipe, and ``popularity`` counts the histories
     that hold each item. The result does not depend on how the items are divided among tasks.
+    If given, ``listed`` marks the only items that may be partners.
     """
     cost = np.cumsum(np.minimum(popularity, _ANCHORS) + 1)
     parts = 2 * max(1, round(cost[-1] / _ENTRIES_A_PART / 2))
     bounds = (0, *(np.searchsorted(cost, np.arange(1, parts) * cost[-1] / parts)), len(cost))
-    arrays = engine.share((popularity, widths.astype(np.int64)))
+    listed = np.ones(len(widths), np.bool_) if listed is None else listed
+    arrays = engine.share((popularity, widths.astype(np.int64), listed))
     plan = _Plan(tuple(recipes), tuple(map(int, bounds)), arrays)
     built = blocks.exchange(partial(_send, plan, read), partial(_build, plan), parts)
     found = list(built.consume(lambda rows: rows, 8 * len(recipes) * int(widths.sum())))
@@ -90,7 +93,7 @@ def _send(
 
 
 def _build(plan: _Plan, part: int, pieces: list[Any]) -> list[Csr]:
-    (popularity, widths), (start, stop) = plan.arrays.load(), plan.bounds[part : part + 2]
+    (popularity, widths, listed), (start, stop) = plan.arrays.load(), plan.bounds[part : part + 2]
     popularity, found = np.maximum(popularity, 1).astype(np.float32), []
     for table, recipe in enumerate(plan.recipes):
         own = sorted((piece[1:] for piece in pieces if piece[0] == table), key=lambda p: p[0])
@@ -100,7 +103,7 @@ def _build(plan: _Plan, part: int, pieces: list[Any]) -> list[Csr]:
         order, indptr = split(histories.columns[places] - np.int32(start), stop - start)
         anchors = Anchors(indptr, histories.rows[places][order], places[order])
         weights = np.maximum(histories.lengths, 1).astype(np.float32) ** -recipe.by_length
-        scales = popularity**-recipe.by_column
+        scales = popularity**-recipe.by_column * listed
         rows = pair_rows(anchors, histories, weights, scales, widths[start:stop], recipe.ordered)
         mine = popularity[start:stop]
         scales = np.maximum(mine / _ANCHORS, 1) * mine**-recipe.by_row

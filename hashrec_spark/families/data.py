@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 INTERACTIONS, TRUST, ITEMS_TABLE, PROFILES = "interactions", "trust", "items", "profiles"
+GUESTS = "guests"
 NO_TOKEN = 0
 
 
@@ -44,6 +45,9 @@ class Data:
     blocks: Blocks[Block]
     items: Source | None = None
     """The item table."""
+    interactions: Sources | None = None
+    guests: Source | None = None
+    """The rows as they were given, with and without a user. Only they have the baskets."""
 
     @property
     def spaces(self) -> dict[str, Space]:
@@ -117,6 +121,7 @@ def prepare(
     *,
     items: Source | None = None,
     profiles: Source | None = None,
+    guests: Source | None = None,
 ) -> Data:
     """Index and pack rows that follow ``layout``. The spaces are named by ``layout.keys``.
 
@@ -135,11 +140,13 @@ def prepare(
     if profiles is not None:
         relations[PROFILES] = Relation(profiles, layout.keys[:1], convert=_tokenised)
         parts[PROFILES] = View(PROFILES, (0,))
+    if guests is not None:
+        relations[GUESTS] = Relation(guests, layout.keys[-1:], convert=_ids_alone)
     indexed = index(engine, relations)
     if not len(indexed.spaces[layout.keys[0]]):
         raise DataError("There are no interactions to learn from.")
     blocks = pack(indexed, {**parts, **(views or {})}, partial(_block, layout))
-    return Data(engine, layout, indexed, blocks, items)
+    return Data(engine, layout, indexed, blocks, items, interactions, guests)
 
 
 def history_of(block: Block) -> History:

@@ -13,6 +13,7 @@ from hashrec_spark.engine.packing import Block, Span, View
 from hashrec_spark.engine.spaces import Relation, Space
 from hashrec_spark.errors import ConfigError
 from hashrec_spark.families.data import (
+    GUESTS,
     INTERACTIONS,
     ITEMS_TABLE,
     PROFILES,
@@ -106,7 +107,7 @@ def asked(space: Space, span: Span) -> Array:
 
 def own_relations(space: Space) -> tuple[str, ...]:
     """An id that only a filter names is not an entity."""
-    return INTERACTIONS, ITEMS_TABLE, PROFILES, model_relation(space.name)
+    return INTERACTIONS, GUESTS, ITEMS_TABLE, PROFILES, model_relation(space.name)
 
 
 def excluded(block: Block, settings: RecommendSettings) -> Csr:

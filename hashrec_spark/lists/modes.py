@@ -10,8 +10,9 @@ from hashrec_spark.families.data import Data
 from hashrec_spark.families.plug import NearestPlug, alike
 from hashrec_spark.families.settings import ModelSettings
 from hashrec_spark.layout import ITEM, USER
-from hashrec_spark.lists import audience, driver, filters
+from hashrec_spark.lists import audience, driver, filters, together, trending
 from hashrec_spark.lists.lists import Lister
+from hashrec_spark.lists.newcomers import WithNewcomers
 from hashrec_spark.lists.rules import SharedRules, read
 from hashrec_spark.lists.settings import RecommendSettings
 
@@ -27,9 +28,10 @@ def lister(
     items: DataFrame | None = None,
     profiles: DataFrame | None = None,
 ) -> Lister:
-    """The lists of ``settings.mode``. The two tables are read only if a rule needs them."""
+    """The lists of ``settings.mode``. The two tables are read only if a setting needs them."""
     settings = settings.applicable
-    return with_rules(data, model, trained, settings, read(data, settings, items, profiles))
+    rules = read(data, settings, items, profiles)
+    return with_rules(data, model, trained, settings, rules, items, profiles)
 
 
 def with_rules(
@@ -38,6 +40,8 @@ def with_rules(
     trained: ModelSettings,
     settings: RecommendSettings,
     rules: SharedRules | None,
+    items: DataFrame | None = None,
+    profiles: DataFrame | None = None,
 ) -> Lister:
     """``rules`` were read for ``settings.applicable``."""
     family, mode = family_of(data.layout), settings.mode
@@ -45,10 +49,17 @@ def with_rules(
     if mode == "users":
         nearest = NearestPlug(model, ITEM, USER, trained.bits, settings.rerank)
         return audience.lister(data, nearest, settings, rules)
+    segmented = data, trained.positive_above, settings, rules, items, profiles
+    if mode == "trending":
+        return trending.lister(*segmented)
+    if mode == "bought_together":
+        return together.lister(data, trained.positive_above, settings, rules)
     data.require_room(listed, trained.bits)
     popularity = model.entities[listed, LIKES]
     if mode == "items":
         plug = family.items(data, model, trained, settings)
+        if listed == ITEM and (segments := trending.for_newcomers(*segmented)):
+            plug = WithNewcomers(plug, data.spaces[USER], *segments)
         return driver.for_users(data, plug, popularity, settings, rules)
     if mode == "similar_users":
         plug = alike(model, listed, trained.bits, settings.rerank)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import chain
 
 from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame
@@ -10,6 +11,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from hashrec_spark.errors import ConfigError, DataError
+from hashrec_spark.layout import ITEM, USER
 from hashrec_spark.lists.settings import RecommendSettings
 from hashrec_spark.locations import quote
 
@@ -19,6 +21,7 @@ _SIMPLE = (T.StringType, T.NumericType, T.BooleanType, T.DateType, T.NullType)
 def check(settings: RecommendSettings, items: DataFrame | None, profiles: DataFrame | None) -> None:
     """Refuse rules that the tables cannot answer. Only an SQL expression costs a Spark job."""
     rows, _ = selected(settings, items, profiles)
+    trending_columns(settings, items, profiles)
     for name in settings.columns:
         column_of(_given(items, "items", "columns"), name, "columns")
     if rows is None or not (expressions := _expressions(settings)):
@@ -48,6 +51,35 @@ def selected(
     profiles = _given(profiles, "profiles", "match")
     own = _values(profiles, settings.match, "match", "match")
     return _with_id(items, columns), _with_id(profiles, own)
+
+
+def trending_columns(
+    settings: RecommendSettings, items: DataFrame | None, profiles: DataFrame | None
+) -> dict[str, dict[str, DataFrame]]:
+    """For ``user`` and ``item``, each entry of ``trending_by`` with its column. Runs no job."""
+    given = {key: own for key, own in ((USER, profiles), (ITEM, items)) if own is not None}
+    columns = {key: table.schema.names[1:] for key, table in given.items()}
+    found: dict[str, dict[str, DataFrame]] = {USER: {}, ITEM: {}}
+    for name in dict.fromkeys(settings.trending_by):
+        meant = {
+            key: column
+            for key, own in columns.items()
+            for column in sorted(own, key=name.endswith)  # the exact spelling wins
+            if name.casefold() in (column.casefold(), f"{key}.{column}".casefold())
+        }
+        if len(meant) > 1:
+            raise ConfigError(
+                f"recommend.trending_by names `{name}`, which both the profiles and the items "
+                f"have. Write `{USER}.{name}` or `{ITEM}.{name}`."
+            )
+        if not meant:
+            raise ConfigError(
+                f"recommend.trending_by names `{name}`, which is no column of --profiles or "
+                f"--items. They have: {', '.join(chain(*columns.values())) or 'none'}."
+            )
+        key, column = meant.popitem()
+        found[key][name] = with_values(given[key], column, "trending_by")
+    return found
 
 
 def with_values(table: DataFrame, name: str, key: str) -> DataFrame:
