@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hashrec_spark.arrays import Array, Csr
-from hashrec_spark.engine.packing import Block, Span, View
+from hashrec_spark.arrays import Array
+from hashrec_spark.engine.packing import Span, View
 from hashrec_spark.engine.spaces import Relation, Space
 from hashrec_spark.errors import ConfigError
 from hashrec_spark.families.data import (
@@ -22,7 +22,6 @@ from hashrec_spark.families.data import (
     model_relation,
 )
 from hashrec_spark.layout import Layout
-from hashrec_spark.lists.settings import RecommendSettings
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -108,8 +107,3 @@ def asked(space: Space, span: Span) -> Array:
 def own_relations(space: Space) -> tuple[str, ...]:
     """An id that only a filter names is not an entity."""
     return INTERACTIONS, GUESTS, ITEMS_TABLE, PROFILES, model_relation(space.name)
-
-
-def excluded(block: Block, settings: RecommendSettings) -> Csr:
-    """Moved to ``lists.driver.entities``."""
-    return block.part(INTERACTIONS) if settings.exclude_seen else Csr.empty(block.span.size)

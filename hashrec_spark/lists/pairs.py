@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -35,8 +33,3 @@ def known(layout: Layout, model: Parameters, keys: Sequence[Array]) -> Array:
     """Whether the model has learned every entity of a row."""
     pairs = zip(layout.keys, keys, strict=True)
     return np.asarray(np.all([model.entities[s, LIKES].take(own) > 0 for s, own in pairs], axis=0))
-
-
-def PairScorer(*model: Any) -> Any:
-    """Moved to ``predict``."""
-    return partial(predict, *model)

@@ -77,6 +77,8 @@ class RecommendSettings(Settings):
     def _possible(self) -> Self:
         if self.k > _LONGEST and self.mode != "users":
             raise ValueError(f"k is at most {_LONGEST:,}, except in mode users")
+        if self.mode == "trending" and self.queries:
+            raise ValueError("mode trending takes no queries; trending_by names its segments")
         return self
 
     @property
