@@ -7,7 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -83,5 +85,28 @@ def bars(
     def draw(axes: Axes) -> None:
         axes.bar(labels, heights)
         axes.set(**settings)
+
+    return draw
+
+
+def over_time(series: Series, y: str, top: float | None = None) -> Callable[[Axes], None]:
+    """Lines from zero up, whose x are dates."""
+
+    def draw(axes: Axes) -> None:
+        lines(series, "", y)(axes)
+        axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+        axes.set_ylim(0, top)
+        times = np.concatenate([xs for xs, _ in series.values()])
+        margin = max((times.max() - times.min()) / 30, np.timedelta64(10, "m"))
+        axes.set_xlim(times.min() - margin, times.max() + margin)
+
+    return draw
+
+
+def sideways(labels: Sequence[str], lengths: Sequence[float], x: str) -> Callable[[Axes], None]:
+    def draw(axes: Axes) -> None:
+        axes.barh(labels, lengths)
+        axes.set(xlabel=x)
 
     return draw

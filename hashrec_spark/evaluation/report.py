@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import base64
 from collections.abc import Iterator, Mapping
 from importlib.resources import files
 from typing import Any, NamedTuple
 
-import jinja2
-
 from hashrec_spark.evaluation import plots
 from hashrec_spark.evaluation.methods import HAMMING, MODEL
+from hashrec_spark.evaluation.page import mark, render
 from hashrec_spark.evaluation.results import METRICS, Method, tables
 
-MARK = (
-    '<!doctype html>\n<meta charset="utf-8">\n<meta name="generator" content="hashrec evaluate">\n'
-)
+MARK = mark("evaluate")
 
 
 class ShownList(NamedTuple):
@@ -34,22 +30,14 @@ def page(
     lists: list[ShownList],
 ) -> str:
     """What follows ``MARK``. The first of ``methods`` is the configured model."""
-    template = files(__package__).joinpath("report.html").read_text("utf-8")
-    pictures = [
-        (title, note, base64.b64encode(plots.svg(*panels).encode()).decode())
-        for title, note, *panels in _plots(methods, k, "row_recall" if tensor else "ndcg")
-    ]
-    return (
-        jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-        .from_string(template)
-        .render(
-            name=name,
-            facts=facts,
-            tables=tables(methods, k, tensor),
-            pictures=pictures,
-            lists=lists,
-            settings=methods[0].outcomes[0].result.settings,
-        )
+    return render(
+        files(__package__).joinpath("report.html").read_text("utf-8"),
+        f"Evaluation of {name}",
+        facts,
+        tables(methods, k, tensor),
+        _plots(methods, k, "row_recall" if tensor else "ndcg"),
+        lists=lists,
+        settings=methods[0].outcomes[0].result.settings,
     )
 
 
