@@ -36,6 +36,10 @@ class Layout(Settings):
     """The values of the column ``event``, in lower case and sorted. Empty without that column."""
     goal: tuple[str, ...] = ()
     """The events that lists should bring about, and that count as seen. Empty means all."""
+    whole_ids: tuple[str, ...] = ()
+    """The keys that hold only whole numbers, for which ``7.0`` in any input means ``7``."""
+    decimal_ids: tuple[str, ...] = ()
+    """The keys that hold ids spelled like ``7.0``, which every input must spell so."""
 
     @property
     def keys(self) -> tuple[str, ...]:

@@ -1,55 +1,80 @@
 """``hashrec ingest``."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from hashrec_spark.api.run import Run
 from hashrec_spark.families.data import INTERACTIONS
+from hashrec_spark.io.input.plan import INPUTS, Frames
+from hashrec_spark.io.input.read import Input
 from hashrec_spark.progress import log
-from hashrec_spark.warehouse.ingest import load
-from hashrec_spark.warehouse.records import Ingest, new_id
+from hashrec_spark.research.presets import preset_plan
+from hashrec_spark.warehouse.ingest import load, store_checked
+from hashrec_spark.warehouse.snapshots import Batch, Ingest
+from hashrec_spark.warehouse.versions import new_id
+
+Accept = Callable[[Run, Ingest], object]
 
 
-def ingest(run: Run, accept: Callable[[Run, Ingest], object] | None = None) -> Ingest:
-    """If ``accept`` raises, the ingest before stays the latest."""
-    previous = run.registry.latest(Ingest)
-    record = load(run.warehouse, run.config.input, run.id, previous)
+def ingest(
+    run: Run, accept: Accept | None = None, frames: Frames | None = None, continues: bool = False
+) -> Ingest:
+    """If ``accept`` raises, the ingest before stays the latest.
+
+    One that ``continues`` keeps the settings and tables of that ingest, unless given others.
+    """
+    settings = run.config.input
+    previous = run.registry.latest(Ingest, run.id if continues else None)
+    given = getattr(run, "frames", {}) if frames is None else frames
+    frames = {kind: given[kind] for kind in INPUTS if kind in given}
+    record = load(run.warehouse, settings, run.id, previous, frames, preset_plan, continues)
     if record is not previous:
-        try:
-            record = record.model_copy(update={"counts": run.data(record).counts})
-            if accept:
-                accept(run, record)
-        except BaseException:
-            take_back(run, record, previous)
-            raise
+        record = _registered(run, record, previous, accept)
     elif run.config.run_id not in (None, record.run_id):
         # The later stages of this run must find these rows, even if another run ingests meanwhile.
         record = record.model_copy(update={"id": new_id(), "run_id": run.id})
-    if record is not previous:
-        run.registry.expect(record)
-        run.later(run.registry.add, record)
+        _record(run, record)
     for line in summary(record):
         log.info("%s", line)
     return record
 
 
+def ingest_checked(run: Run, rows: Input) -> Ingest:
+    """Store rows that follow ``rows.layout`` already."""
+    return _registered(run, store_checked(run.warehouse, rows, run.id), None, None)
+
+
+def _registered(run: Run, record: Ingest, previous: Ingest | None, accept: Accept | None) -> Ingest:
+    def rows(own: Ingest) -> object:
+        return own.versions["interactions"], own.versions["trust"], own.layout.goal
+
+    try:
+        same = previous and rows(previous) == rows(record)
+        counts = previous.counts if previous and same else run.data(record).counts
+        record = record.model_copy(update={"counts": counts})
+        if accept:
+            accept(run, record)
+    except BaseException:
+        take_back(run, record, previous)
+        raise
+    _record(run, record)
+    return record
+
+
+def _record(run: Run, record: Ingest) -> None:
+    run.registry.expect(record)
+    run.later(run.registry.add, record)
+
+
 def summary(record: Ingest) -> list[str]:
     counts, layout = record.counts, record.layout
-    lines = []
-    for what, batches, distinct in (
-        ("interactions", record.interactions, counts[INTERACTIONS]),
-        ("trust", record.trust, counts["links"]),
-    ):
-        if batches:
-            read, held, rejected, loops, forgotten = (
-                sum(getattr(batch, name) for batch in batches)
-                for name in ("read", "rows", "rejected", "self_links", "forgotten")
-            )
-            lines.append(
-                f"{what}: {read:,} rows read, {distinct:,} kept, {held - distinct:,} merged, "
-                f"{rejected:,} rejected"
-                + (f", {loops:,} self-links dropped" if loops else "")
-                + (f", {forgotten:,} of forgotten users dropped" if forgotten else "")
-            )
+    returns = sum(batch.figures.get("negative", 0) for batch in record.interactions)
+    lines = [_line("interactions", record.interactions, counts[INTERACTIONS], bool(layout.goal))]
+    if returns and layout.values == "count":
+        lines[0] += f"; {returns:,.0f} are returns, which net against purchases"
+    if record.trust:
+        lines.append(_line("trust", record.trust, counts["links"]))
+    for kind, batches in (("items", record.items), ("profiles", record.profiles)):
+        lines += [_line(kind, batches, batch.rows) for batch in batches]
     density = float(counts[INTERACTIONS])
     for key in layout.keys:
         density /= counts[key]
@@ -59,11 +84,23 @@ def summary(record: Ingest) -> list[str]:
     return [*lines, f"{', '.join(sizes)}, {counts['links']:,} links, density {100 * density:.3g}%"]
 
 
+def _line(what: str, batches: Sequence[Batch], distinct: int, has_goal: bool = False) -> str:
+    def total(name: str) -> int:
+        return sum(getattr(batch, name) for batch in batches)
+
+    kept, merged = ("of the goal", "merged or other events") if has_goal else ("kept", "merged")
+    others = {
+        "guests": "of guests set aside",
+        "self_links": "self-links dropped",
+        "forgotten": "of forgotten users dropped",
+    }
+    return (
+        f"{what}: {total('read'):,} rows read, {distinct:,} {kept}, "
+        f"{total('rows') - distinct:,} {merged}, {total('rejected'):,} rejected"
+    ) + "".join(f", {total(name):,} {text}" for name, text in others.items() if total(name))
+
+
 def take_back(run: Run, record: Ingest, previous: Ingest | None) -> None:
-    earlier = {*_versions(previous)} if previous else set()
-    for kind in ("interactions", "trust", "rejects", "names"):
-        run.warehouse.table(kind).drop_versions({*_versions(record)} - earlier)
-
-
-def _versions(record: Ingest) -> list[str]:
-    return [batch.id for batch in record.batches] + [record.names or ""]
+    for kind, versions in record.versions.items():
+        earlier = previous.versions[kind] if previous else ()
+        run.warehouse.table(kind).drop_versions({*versions} - {*earlier})

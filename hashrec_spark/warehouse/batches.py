@@ -1,32 +1,68 @@
-"""The ``interactions`` and ``trust`` tables.
+"""How an ingest's rows are stored, and read back.
 
 Writing integers as text doubles the time of a write, so an integer id goes to a column of its own,
 ``user_int`` beside ``user``. Each batch fills one of the two.
+
+The columns of an item or profile table change from one ingest to the next, which a Delta table's
+cannot. So they are stored as one JSON ``attributes`` beside the id, and the batch has their schema.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.types import StructField, StructType
 
 from hashrec_spark.engine.sources import Source
+from hashrec_spark.io.input.parse import ATTRIBUTES
+from hashrec_spark.io.input.read import Input, goal_rows
+from hashrec_spark.io.input.settings import ITEMS, PROFILES
 from hashrec_spark.io.table import Table
-from hashrec_spark.layout import TIME
-from hashrec_spark.warehouse.records import Batch
+from hashrec_spark.layout import BASKET, TIME
+from hashrec_spark.warehouse.snapshots import Batch, Ingest
+from hashrec_spark.warehouse.warehouse import Warehouse
 
 INTEGER = "_int"
+_JSON = {
+    "timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX",
+    "timestampNTZFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSS",
+}
 
 
-def write_batch(table: Table, batch_id: str, rows: DataFrame) -> tuple[str, ...]:
-    """Store rows as ``layout`` describes them, and return the columns that they fill."""
-    columns = tuple(
-        name + INTEGER if kind == "bigint" and name != TIME else name for name, kind in rows.dtypes
-    )
-    table.add_version(batch_id, rows.toDF(*columns))
-    return columns
+def as_stored(kind: str, rows: DataFrame) -> DataFrame:
+    """Rows as ``layout`` describes them, in the columns of the table ``kind``."""
+    if kind in (ITEMS, PROFILES):
+        key, *others = rows.columns
+        places = [f"c{i}" for i in range(len(others))]
+        packed = F.to_json(F.struct(*places), _JSON) if others else F.lit("{}")
+        return rows.toDF(key, *places).select(F.col(key).cast("string"), packed.alias(ATTRIBUTES))
+    ids = {name for name, type_ in rows.dtypes if type_ == "bigint"} - {TIME, BASKET}
+    return rows.toDF(*(name + INTEGER if name in ids else name for name in rows.columns))
+
+
+def read_ingest(warehouse: Warehouse, ingest: Ingest) -> Input:
+    return Input.of(ingest.layout, partial(read_table, warehouse, ingest))
+
+
+def read_table(warehouse: Warehouse, ingest: Ingest, kind: str) -> DataFrame | None:
+    """The field ``kind`` of the ingest's ``Input``."""
+    if not (batches := getattr(ingest, kind)):
+        return None
+    rows = read_batches(warehouse.table(kind), batches)
+    if kind == "guests":
+        return goal_rows(rows, ingest.layout)
+    if kind not in (ITEMS, PROFILES):
+        return rows
+    key, *others = schema = StructType.fromJson(batches[0].fields)
+    columns = [F.col(key.name).cast(key.dataType)]
+    if others:
+        places = StructType([StructField(f"c{i}", own.dataType) for i, own in enumerate(others)])
+        rows = rows.withColumn(ATTRIBUTES, F.from_json(ATTRIBUTES, places, _JSON))
+        columns.append(F.col(f"{ATTRIBUTES}.*"))
+    return rows.select(*columns).toDF(*schema.names)
 
 
 def read_batches(table: Table, batches: Sequence[Batch]) -> DataFrame:

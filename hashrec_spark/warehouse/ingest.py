@@ -4,118 +4,148 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
 
-from hashrec_spark.errors import ConfigError, DataError
-from hashrec_spark.io.input import read, values
-from hashrec_spark.io.input.parse import common_type
-from hashrec_spark.io.input.plan import Plan, make_plan
-from hashrec_spark.io.input.settings import InputSettings
+from hashrec_spark.io.input.checks import Checked, Tally
+from hashrec_spark.io.input.plan import INPUTS, Frames, Plan, Preset, make_plan
+from hashrec_spark.io.input.read import Flow, Input
+from hashrec_spark.io.input.settings import ITEMS, PROFILES, InputSettings
 from hashrec_spark.progress import log
-from hashrec_spark.warehouse.records import Batch, Ingest
+from hashrec_spark.warehouse import appending
+from hashrec_spark.warehouse.snapshots import KINDS, Batch, Ingest
 from hashrec_spark.warehouse.warehouse import Warehouse
-from hashrec_spark.warehouse.writer import Stamps, Writer, Written
+from hashrec_spark.warehouse.writer import Stamps, Writer, as_inputs
+
+Batches = dict[str, tuple[Batch, ...]]
 
 
 def load(
-    warehouse: Warehouse, settings: InputSettings, run_id: str, previous: Ingest | None
-) -> Ingest:
-    """Store the inputs' valid rows, and return a record of them that is not yet registered."""
-    plan = make_plan(warehouse.spark, settings)
-    base = previous if settings.append else None
-    if plan.interactions is None and not (base and plan.trust):
-        raise ConfigError(read.NO_INPUT)
-    requests = (plan.interactions, plan.trust, plan.genres, *plan.names.values())
-    stamps = [request.source.stamps if request else {} for request in requests]
-    described = [settings.model_dump(exclude={"append"}), stamps]
-    fingerprint = hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()
-    if base:
-        if base.layout.names != settings.names:
-            raise ConfigError(
-                f"Cannot append {', '.join(settings.names)} to {', '.join(base.layout.names)}."
-            )
-        if _replaces(stamps[1], base.trust):
-            base = base.model_copy(update={"trust": ()})
-        stamps[:2] = _unseen(stamps[0], base.interactions), _unseen(stamps[1], base.trust)
-    if previous and (not any(stamps[:2]) if base else previous.fingerprint == fingerprint):
-        log.info("The inputs hold nothing new since ingest %s", previous.id)
-        return previous
-
-    writer = Writer(warehouse, settings, plan, may_be_empty=base is not None)
-    try:
-        with ThreadPoolExecutor() as pool:
-            rows = pool.submit(writer.interactions, stamps[0])
-            links = pool.submit(writer.trust, stamps[1])
-            names = pool.submit(writer.names)
-        record = _record(settings, plan, base, rows.result(), links.result(), run_id)
-        if previous and base:
-            _require_whole_trust(previous, record)
-        writer.rejects([written for written in (rows.result(), links.result()) if written])
-        found = {"names": names.result() or (base and base.names)}
-    except BaseException:
-        writer.undo()
-        raise
-    if previous and base and record.batches == previous.batches:
-        writer.undo()
-        return previous
-    # An appended ingest holds more than these inputs, so it never stands in for them.
-    return record.model_copy(update=found | {"fingerprint": None if base else fingerprint})
-
-
-def _taken(batches: Sequence[Batch]) -> set[tuple[str, ...]]:
-    """The stamp and the path of each input."""
-    return {tuple(entry.split(" ", 1)) for batch in batches for entry in batch.inputs}
-
-
-def _replaces(stamps: Stamps, batches: Sequence[Batch]) -> bool:
-    """Whether these are all the earlier inputs again, of which some have changed."""
-    taken = _taken(batches)
-    return all(path in stamps for _, path in taken) and any(stamps[p] != s for s, p in taken)
-
-
-def _require_whole_trust(previous: Ingest, record: Ingest) -> None:
-    before, now = (sum(batch.read for batch in own.trust) for own in (previous, record))
-    if 2 * now < before:
-        raise DataError(
-            f"The trust input has changed, and has {now:,} rows where it had {before:,}. Put new "
-            "links under a new name, or ingest everything without input.append."
-        )
-
-
-def _unseen(stamps: Stamps, batches: Sequence[Batch]) -> Stamps:
-    """A file is known by its name and content, so a folder may be moved."""
-    taken = _taken(batches)
-    paths = {path for _, path in taken}
-    known = {(stamp, path.rpartition("/")[2]) for stamp, path in taken}
-    new = {p: stamp for p, stamp in stamps.items() if (stamp, p.rpartition("/")[2]) not in known}
-    if changed := sorted(paths & set(new)):
-        raise DataError(
-            f"{changed[0]} has changed since it was ingested, so appending it could count rows "
-            "twice. Put new rows under a new name, or ingest everything without input.append."
-        )
-    return new
-
-
-def _record(
+    warehouse: Warehouse,
     settings: InputSettings,
-    plan: Plan,
-    base: Ingest | None,
-    rows: Written | None,
-    links: Written | None,
     run_id: str,
+    previous: Ingest | None,
+    frames: Frames | None = None,
+    preset: Preset | None = None,
+    continues: bool = False,
 ) -> Ingest:
-    batches = (*(base.interactions if base else ()), *(rows[:1] if rows else ()))
-    if len({bool(batch.figures) for batch in batches}) > 1:
-        raise DataError("Of the earlier rows and the new ones, only some have a rating column.")
-    types = [base.layout.id_types] if base else []
-    if rows and plan.interactions:
-        types.append(tuple(read.id_types_of(rows[1], plan.interactions, settings)))
-    id_types = [common_type(kinds) for kinds in zip(*types, strict=True)]
-    figures = values.combine(batch.figures for batch in batches)
-    return Ingest(
-        run_id=run_id,
-        layout=read.make_layout(settings, plan, id_types, figures),
-        interactions=batches,
-        trust=(*(base.trust if base else ()), *(links[:1] if links else ())),
-    )
+    """Store the inputs' valid rows, and return a record of them that is not yet registered.
+
+    An append, or an ingest that ``continues``, takes the settings and the tables that it is not
+    given from ``previous``. If nothing is new, that is returned.
+    """
+    base = previous if settings.append or continues else None
+    has_frame = (frames or {}).get("interactions") is not None
+    has_rows = has_frame or bool(settings.interactions or settings.dataset)
+    if base:
+        settings = appending.inherited(settings, base, settings.append or not has_rows)
+    plan = make_plan(warehouse.spark, settings, frames, preset)
+    stamps = {kind: own.source.stamps for kind in INPUTS if (own := getattr(plan, kind))}
+    kept: Batches = dict.fromkeys(KINDS, ())
+    if base:
+        plan, stamps, kept = _continued(warehouse, base, plan, stamps, settings.append)
+    described = settings.model_dump(mode="json", exclude={"append"})
+    if base and base.settings:
+        left = [kind for kind in INPUTS if kept[kind] and not described[kind]]
+        left += ["dataset", "path"] if not has_rows else []
+        described |= {key: base.settings[key] for key in left}
+    fingerprint = _fingerprint(described, plan, stamps, kept)
+    if previous and previous.fingerprint == fingerprint:
+        return _unchanged(previous)
+
+    writer = Writer(warehouse, settings.names)
+    try:
+        flow = Flow(plan, settings, writer.store, kept["interactions"])
+        layout = flow.run()
+        writer.undo({*KINDS} - {*flow.tables})
+        batches = kept | {
+            kind: (*kept[kind], writer.batch(kind, checked, stamps.get(kind, {})))
+            for kind, checked in flow.tables.items()
+            if kind in KINDS
+        }
+        if base and kept["interactions"]:
+            if "interactions" in flow.tables:
+                appending.require_alike(
+                    warehouse, kept["interactions"], batches["interactions"][-1]
+                )
+            if settings.append:
+                appending.require_whole_trust(base, batches["trust"])
+            if not flow.tables and (layout.values, layout.goal) == (
+                base.layout.values,
+                base.layout.goal,
+            ):
+                return _unchanged(base)
+    except BaseException:
+        writer.undo_all()
+        raise
+    names = writer.versions.get("names") or (base.names if base else None)
+    found = {"layout": layout, "names": names, "settings": described, "fingerprint": fingerprint}
+    return Ingest.model_validate({"run_id": run_id, **found, **batches})
+
+
+def store_checked(warehouse: Warehouse, rows: Input, run_id: str) -> Ingest:
+    """The same for rows that were checked before."""
+    writer, layout, batches = Writer(warehouse, rows.layout.names), rows.layout, {}
+    spelling = layout.model_dump(include={"whole_ids", "decimal_ids", "events"})
+    spelling["id_types"] = dict(zip(layout.keys, layout.id_types, strict=True))
+    try:
+        for kind in KINDS:
+            if (own := getattr(rows, kind)) is not None:
+                writer.store(kind, own)
+                count = own.count()
+                tally = Tally(rows=count, read=count, **(spelling if kind == KINDS[0] else {}))
+                batches[kind] = (writer.batch(kind, Checked(own, tally), {}),)
+    except BaseException:
+        writer.undo_all()
+        raise
+    return Ingest.model_validate({"run_id": run_id, "layout": layout, **batches})
+
+
+def _unchanged(previous: Ingest) -> Ingest:
+    log.info("The inputs hold nothing new since ingest %s", previous.id)
+    return previous
+
+
+def _continued(
+    warehouse: Warehouse, base: Ingest, plan: Plan, stamps: Mapping[str, Stamps], append: bool
+) -> tuple[Plan, dict[str, Stamps], Batches]:
+    """What is still to be read, its stamps, and the batches of ``base`` that stay."""
+    kept: Batches = {kind: getattr(base, kind) for kind in KINDS}
+    if append or not plan.interactions:
+        kept["interactions"] = appending.settled(warehouse, base)
+    else:
+        kept["interactions"] = kept["guests"] = ()
+    left: dict[str, Stamps] = {}
+    requests: dict[str, Any] = {}
+    for kind, own in stamps.items():
+        request = getattr(plan, kind)
+        if kind in (ITEMS, PROFILES):
+            same = [batch.inputs for batch in kept[kind]] == [as_inputs(own)]
+            own, kept[kind] = ({}, kept[kind]) if same and kept["interactions"] else (own, ())
+        elif not append or (
+            kind == "trust" and appending.replaces(request.source, own, kept[kind])
+        ):
+            kept[kind] = ()
+        else:
+            own = appending.unseen(request.source, own, kept[kind])
+            request = replace(request, source=request.source.only(own))
+            if kind == "interactions":
+                request = appending.like_earlier(request, kept[kind])
+        left[kind], requests[kind] = own, request if own else None
+    if not requests.get("interactions"):
+        requests["names"] = {}
+    return replace(plan, **requests), left, kept
+
+
+def _fingerprint(
+    settings: Mapping[str, object], plan: Plan, stamps: Mapping[str, Stamps], kept: Batches
+) -> str:
+    inputs = [
+        [*(own for batch in kept[kind] for own in batch.inputs), *as_inputs(stamps.get(kind, {}))]
+        for kind in INPUTS
+    ]
+    others = [request.source.stamps for request in (plan.genres, *plan.names.values()) if request]
+    # An appended ingest holds more than its inputs now do, so it never stands in for a fresh one.
+    described = [settings, inputs, others, bool(kept["interactions"])]
+    return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()

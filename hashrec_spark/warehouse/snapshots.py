@@ -2,52 +2,80 @@
 
 from __future__ import annotations
 
-from pydantic import Field
+from typing import Any
 
+from pydantic import Field, model_validator
+
+from hashrec_spark.io.input.checks import Tally
 from hashrec_spark.layout import Layout
-from hashrec_spark.settings import Settings
 from hashrec_spark.warehouse.versions import Record
 
+KINDS = ("interactions", "guests", "trust", "items", "profiles")
+"""The tables that hold batches. ``Ingest`` has a field of each name."""
+TABLES = INGEST_TABLES = (*KINDS, "rejects", "names")
 
-class Batch(Settings):
-    """Rows that were written together, as one version of ``interactions`` or ``trust``."""
+
+class Batch(Tally):
+    """Rows that were written together, as one version of a table."""
 
     id: str
     columns: tuple[str, ...]
     """The stored columns that this batch fills."""
-    rows: int
-    """How many it holds, before repeats are merged."""
-    read: int = 0
-    """How many the input had. A mutual link is held twice, and preparation adds or drops rows."""
-    rejected: int = 0
-    self_links: int = 0
     forgotten: int = 0
     inputs: tuple[str, ...] = ()
-    """One fingerprint for each file or table version that it was read from."""
-    figures: dict[str, float] = Field(default_factory=dict)
-    """What tells ratings from counts. Empty where the input had no value column."""
+    """The stamp and the path of each file or table version that it was read from."""
+    fields: dict[str, Any] | None = None
+    """The Spark schema of an item or profile table."""
 
 
 class Ingest(Record):
     kind = "ingest"
     layout: Layout
     interactions: tuple[Batch, ...]
+    guests: tuple[Batch, ...] = ()
     trust: tuple[Batch, ...] = ()
+    items: tuple[Batch, ...] = ()
+    profiles: tuple[Batch, ...] = ()
+    """These two have one batch at most."""
     names: str | None = None
     """The version of the ``names`` table, ``(column, id, name)``, if the input has names."""
+    settings: dict[str, Any] | None = None
+    """The input settings that it was read with. Version 0.2 stored none."""
     fingerprint: str | None = None
     """Equal for two ingests of the same inputs under the same settings."""
     counts: dict[str, int] = Field(default_factory=dict)
     """Entities of each kind, and distinct interactions and links."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _upgraded(cls, stored: Any) -> Any:
+        """Version 0.2 kept ``7.0`` as it came, so any id that it stored as text may be one."""
+        if not (isinstance(stored.get("layout"), dict) and "settings" not in stored):
+            return stored
+        layout = Layout(**stored["layout"])
+        batches = [
+            {
+                **batch,
+                "id_types": dict(zip(layout.keys, layout.id_types, strict=True)),
+                "whole_ids": [key for key in layout.keys if key not in batch["columns"]],
+                "decimal_ids": [key for key in layout.keys if key in batch["columns"]],
+            }
+            for batch in stored["interactions"]
+        ]
+        text = [key for key in layout.keys if any(key in own["columns"] for own in batches)]
+        whole = [key for key in layout.keys if key not in text]
+        spelled = {**stored["layout"], "whole_ids": whole, "decimal_ids": text}
+        return {**stored, "layout": spelled, "interactions": batches}
+
     @property
     def batches(self) -> tuple[Batch, ...]:
-        return (*self.interactions, *self.trust)
+        return tuple(batch for kind in KINDS for batch in getattr(self, kind))
 
     @property
-    def versions(self) -> set[str]:
-        """Every version of the tables in ``INGEST_TABLES`` that this ingest rests on."""
-        return {batch.id for batch in self.batches} | ({self.names} if self.names else set())
-
-
-INGEST_TABLES = ("interactions", "trust", "rejects", "names")
+    def versions(self) -> dict[str, list[str]]:
+        """The versions of each of ``TABLES`` that this ingest rests on."""
+        return {
+            **{kind: [batch.id for batch in getattr(self, kind)] for kind in KINDS},
+            "rejects": [batch.id for batch in self.batches if batch.rejected],
+            "names": [self.names] if self.names else [],
+        }

@@ -2,156 +2,248 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import unquote
 
-from pyspark.sql import Column, DataFrame
+from pydantic import Field
+from pyspark.sql import Column, DataFrame, Observation
 from pyspark.sql import functions as F
 
 from hashrec_spark.errors import DataError
-from hashrec_spark.io.input import cells, spelling, values
-from hashrec_spark.io.input.columns import Roles, means_count
+from hashrec_spark.io.input import cells, guesses, ids, values
+from hashrec_spark.io.input.columns import OTHER, means_count
+from hashrec_spark.io.input.events import MAX_EVENTS
 from hashrec_spark.io.input.faults import FIRST_FATAL, FIRST_REJECTED, REASONS, Fault
-from hashrec_spark.io.input.parse import Request, parse
+from hashrec_spark.io.input.parse import EARLY, Request, common_type, parse
 from hashrec_spark.io.input.sources import Part, reading
-from hashrec_spark.layout import VALUE
+from hashrec_spark.layout import EVENT, TIME, VALUE
 from hashrec_spark.progress import log
+from hashrec_spark.settings import Settings
 
-Pass = Callable[[DataFrame, list[Column]], Mapping[str, Any]]
-"""Goes once over rows with a ``fault`` column, and returns the given aggregates of all of them."""
+Store = Callable[[DataFrame], None]
+"""Writes valid rows, in place of any that it was given before."""
+
+
+class Tally(Settings):
+    """What one reading of an input found."""
+
+    rows: int
+    """How many it gave, before repeats are merged."""
+    read: int = 0
+    """How many the input had. A mutual link is held twice, and preparation adds or drops rows."""
+    rejected: int = 0
+    self_links: int = 0
+    guests: int = 0
+    figures: dict[str, float] = Field(default_factory=dict)
+    """What tells ratings from counts. Empty where the input had no value column."""
+    events: tuple[str, ...] = ()
+    roles: dict[str, str] = Field(default_factory=dict)
+    """The name of the column that played each role."""
+    id_types: dict[str, str] = Field(default_factory=dict)
+    whole_ids: tuple[str, ...] = ()
+    decimal_ids: tuple[str, ...] = ()
+    """These three are as in ``Layout``, by key."""
 
 
 @dataclass(frozen=True)
 class Checked:
     rows: DataFrame
-    rejects: DataFrame
+    tally: Tally
+    parts: Sequence[Part] = ()
+    rejects: DataFrame | None = None
     """``(file, text, reason)`` and the ids that could be read, as text."""
-    id_types: tuple[str, ...]
-    kept: int
-    rejected: int
-    self_links: int
-    figures: values.Figures
-
-
-def aggregate(rows: DataFrame, totals: list[Column]) -> Mapping[str, Any]:
-    return rows.agg(*totals).collect()[0].asDict()
-
-
-def valid(rows: DataFrame) -> DataFrame:
-    return rows.where(F.col("fault").isNull()).drop("fault")
-
-
-def check(request: Request, run: Pass = aggregate) -> Checked:
-    """Read on what a file's first lines suggest, and again only if later ones prove it wrong.
-
-    The first lines may suggest that ids are integers, and that no quoted field spans lines.
-    """
-    source, keys = request.source, request.keys
-    join_lines, not_integers = False, set[str]()
-    with reading(source.where):
-        while True:
-            parts = source.parts(request.roles, request.format, join_lines)
-            if not parts:
-                raise EmptyInput(f"{source.where} has no rows.")
-            has_value = _has_value(parts, request.roles)
-            rows, id_types = parse(parts, request)
-            guessed = [key for key in _integer_keys(parts, request) if key not in not_integers]
-            narrowed = {key: cells.as_integer(F.col(key)) for key in guessed}
-            narrowed |= {VALUE: F.when(F.isnull("fault"), F.col(VALUE))} if has_value else {}
-            compact = rows.drop("file", "text")
-            compact = compact.withColumns(narrowed) if narrowed else compact  # Connect wants one
-            totals = run(compact, _totals(guessed, has_value))
-            faults = {fault for fault in Fault if (totals["faults"] or 0) >> fault & 1}
-            if Fault.UNCLOSED_QUOTE in faults and not join_lines:
-                join_lines = True
-                continue
-            _refuse_faults(rows, faults, totals, request)
-            if not (wrong := {key for key in guessed if totals[key]}):
-                break
-            not_integers |= wrong
-    _log_columns(parts, request.roles)
-    figures = {}
-    if has_value and (role := request.roles.value):
-        figures = {name: float(totals[name]) for name in values.FIGURES if totals["kept"]}
-        named = any(means_count(part.header[part.positions[role]]) for part in parts)
-        figures[values.NAMED_AS_COUNT] = float(named)
-    counts = {name: totals[name] for name in ("kept", "rejected", "self_links")}
-    return Checked(valid(compact), _rejects(rows, keys), id_types, figures=figures, **counts)
+    guests: DataFrame | None = None
 
 
 class EmptyInput(DataError):
     """An input has no rows at all, which for a side file or a quiet day is no failure."""
 
 
-def _has_value(parts: Sequence[Part], roles: Roles) -> bool:
-    found = {roles.value in part.positions: part.where for part in parts}
-    if len(found) > 1:
-        raise DataError(f"{found[True]} has a {roles.value} column and {found[False]} has none.")
-    return True in found
+def check(request: Request, store: Store | None = None) -> Checked:
+    """Read on what an input's first rows suggest, and again only if later ones prove it wrong."""
+    with reading(request.source.where):
+        attempt: _Attempt = _Attempt(request)
+        while (again := attempt.run(store)) is not None:
+            attempt = again
+        return attempt.result()
 
 
-def _integer_keys(parts: Sequence[Part], request: Request) -> list[str]:
-    return [
-        key
-        for key, role in zip(request.keys, request.roles.ids, strict=True)
-        if all(p.sample is not None and spelling.all_integers(p.first_cells(role)) for p in parts)
-    ]
+@dataclass
+class _Attempt:
+    """One pass over an input, and what it takes for granted."""
+
+    request: Request
+    join_lines: bool = False
+    """Whether quoted fields span lines."""
+    not_integers: frozenset[str] = frozenset()
+    dated: bool = False
+
+    def run(self, store: Store | None) -> _Attempt | None:
+        """Return the attempt to make instead, if this one's assumptions failed."""
+        request, roles = self.request, self.request.roles
+        self.parts = guesses.vetted(
+            request.source.parts(roles, request.format, self.join_lines), roles
+        )
+        if not self.parts:
+            raise EmptyInput(f"{request.source.where} has no rows.")
+        self.role_of = dict(zip(request.keys, roles.ids, strict=True))
+        self.integers = [key for key in request.keys if self._seems_integer(key)]
+        self.whole = {k for k in request.keys if request.whole.get(k, k in self.integers)}
+        self.rows = parse(self.parts, request, self.whole, self.dated)
+        self.texts = [k for k, kind in self.rows.dtypes if k in request.keys and kind == "string"]
+        narrowed = {key: ids.as_integer(key) for key in self.integers}
+        narrowed |= {c: F.when(F.isnull("fault"), F.col(c)) for c in self._has(VALUE, EVENT)}
+        compact = self.rows.drop("file", "text", "column")
+        compact = compact.withColumns(narrowed) if narrowed else compact  # Connect wants one
+        self.valid, totals, found = _valid(compact), self._totals(), None
+        if store:
+            store(_valid(compact.observe(seen := Observation(), *totals)))
+            found = seen.get
+        self.totals: Mapping[str, Any] = found or compact.agg(*totals).collect()[0].asDict()
+        return self._instead()
+
+    def _has(self, *columns: str) -> list[str]:
+        return [column for column in columns if column in self.rows.columns]
+
+    def _seems_integer(self, key: str) -> bool:
+        def seems(part: Part, role: str) -> bool:
+            if part.sample is not None:
+                return ids.all_integers(part.first_cells(role))
+            return part.kind(role) in cells.FLOATS or _has_decimals(part.kind(role))
+
+        return key not in self.not_integers and all(seems(p, self.role_of[key]) for p in self.parts)
+
+    def _totals(self) -> list[Column]:
+        def count(condition: Column) -> Column:
+            return F.count(F.when(condition, 1))
+
+        fault, valid = F.col("fault"), F.isnull("fault")
+        totals = {
+            "kept": count(valid),
+            "rejected": count(fault >= int(FIRST_REJECTED)),
+            "self_links": count(fault == int(Fault.SELF_LINK)),
+            "guests": count(fault == int(Fault.GUEST)),
+            "faults": F.expr("bit_or(shiftleft(1, fault))"),
+        }
+        for n, key in enumerate(self.texts):
+            odd = F.isnull(key) if key in self.integers else ids.is_decimal(F.col(key))
+            totals[f"odd_{n}"] = count(odd & valid)
+        if self.request.roles.value in self.parts[0].positions:
+            totals |= {name: F.expr(sql) for name, sql in values.FIGURES.items()}
+        if self._has(TIME):
+            totals |= {EARLY: count(F.col(EARLY) & valid), TIME: F.count(TIME)}
+        if self._has(EVENT):
+            totals[EVENT] = F.collect_set(EVENT)
+        return [total.alias(name) for name, total in totals.items()]
+
+    def _instead(self) -> _Attempt | None:
+        request, totals = self.request, self.totals
+        faults = {fault for fault in Fault if (totals["faults"] or 0) >> fault & 1}
+        if Fault.UNCLOSED_QUOTE in faults and not self.join_lines:
+            return replace(self, join_lines=True)
+        _refuse_fatal(self.rows, faults)
+        odd = {key for n, key in enumerate(self.texts) if totals[f"odd_{n}"]}
+        self.decimals = sorted(odd - set(self.integers))
+        whole = {k: True for k in self.decimals if k not in request.whole and self._all_whole(k)}
+        again = replace(
+            self,
+            request=replace(request, whole={**request.whole, **whole}),
+            not_integers=self.not_integers | (odd & set(self.integers)),
+            dated=self.dated or 0 < 2 * totals.get(EARLY, 0) < totals.get(TIME, 0),
+        )
+        if len(totals.get(EVENT, ())) > MAX_EVENTS:
+            if EVENT in request.roles.mapping:
+                guesses.require_few_events(set(totals[EVENT]), self.parts[0])
+            name = self.parts[0].name(EVENT)
+            log.warning("%s is not the event, as it has over %d different values", name, MAX_EVENTS)
+            roles = replace(request.roles, mapping={**request.roles.mapping, EVENT: ""})
+            return replace(again, request=replace(again.request, roles=roles))
+        same = (again.not_integers, again.dated) == (self.not_integers, self.dated)
+        return None if same and not whole else again
+
+    def _all_whole(self, key: str) -> bool:
+        return self.valid.where(~F.col(key).rlike(ids.WHOLE)).isEmpty()
+
+    def result(self) -> Checked:
+        request, totals, roles, first = self.request, self.totals, self.request.roles, self.parts[0]
+        counts = {name: totals[name] for name in ("rejected", "self_links", "guests")}
+        figures, id_types = {}, {}
+        if roles.value and roles.value in first.positions:
+            figures = {name: float(totals[name]) for name in values.FIGURES if totals["kept"]}
+            named = any(means_count(part.name(roles.value)) for part in self.parts)
+            figures[values.NAMED_AS_COUNT] = float(named)
+        for key, role in self.role_of.items():
+            kind = common_type([part.kind(role) for part in self.parts])
+            id_types[key] = "bigint" if key in self.integers and kind != "string" else kind
+        integers = {*request.keys} - {*self.texts} | {*self.integers}
+        tally = Tally(
+            rows=totals["kept"],
+            read=totals["kept"] + sum(counts.values()),
+            figures=figures,
+            events=tuple(sorted(totals.get(EVENT, ()))),
+            roles={r: first.header[i] for r, i in first.positions.items() if OTHER not in r},
+            id_types=id_types,
+            whole_ids=tuple(sorted(integers | self.whole)),
+            decimal_ids=tuple(self.decimals),
+            **counts,
+        )
+        rejects = _rejects(self.rows, request.keys)
+        _refuse_rejects(rejects, tally, request)
+        for part in self.parts if roles.value else ():
+            guesses.log_columns(part, roles)
+        guests = self.rows.where(F.col("fault") == int(Fault.GUEST)) if tally.guests else None
+        return Checked(self.valid, tally, self.parts, rejects if tally.rejected else None, guests)
 
 
-def _totals(guessed: Sequence[str], has_value: bool) -> list[Column]:
-    totals = {
-        "kept": "count(1) - count(fault)",
-        "rejected": f"count(if(fault >= {FIRST_REJECTED:d}, 1, NULL))",
-        "self_links": f"count(if(fault = {Fault.SELF_LINK:d}, 1, NULL))",
-        "faults": "bit_or(shiftleft(1, fault))",
-        **{key: f"count(if(`{key}` IS NULL AND fault IS NULL, 1, NULL))" for key in guessed},
-        **(values.FIGURES if has_value else {}),
-    }
-    return [F.expr(sql).alias(name) for name, sql in totals.items()]
+def _has_decimals(kind: str) -> bool:
+    return kind.startswith("decimal") and not kind.endswith(",0)")
 
 
-def _refuse_faults(
-    rows: DataFrame, faults: set[Fault], totals: Mapping[str, Any], request: Request
-) -> None:
+def _valid(rows: DataFrame) -> DataFrame:
+    return rows.where(F.isnull("fault")).drop("fault", EARLY)
+
+
+def _reason() -> Column:
+    reasons = F.create_map(*(F.lit(x) for f, text in REASONS.items() for x in (int(f), text)))
+    return F.concat_ws(": ", "column", reasons[F.col("fault")]).alias("reason")
+
+
+def _rejects(rows: DataFrame, keys: Collection[str]) -> DataFrame:
+    rejected = rows.where(F.col("fault") >= int(FIRST_REJECTED))
+    return rejected.select("file", "text", _reason(), *(F.col(k).cast("string") for k in keys))
+
+
+def _refuse_fatal(rows: DataFrame, faults: Collection[Fault]) -> None:
     if fatal := sorted(fault for fault in faults if fault >= FIRST_FATAL):
         first = rows.where(F.col("fault") == int(fatal[0])).orderBy("file", "text").limit(1)
-        file, text = first.select("file", F.col("text").cast("binary")).collect()[0]
-        raise fatal[0].error(unquote(file), text.decode(errors="backslashreplace"))
-    rejected, where = totals["rejected"], request.source.where
-    read = totals["kept"] + rejected + totals["self_links"]
-    if not read:
+        file, reason, text = first.select(
+            "file", _reason(), F.col("text").cast("binary")
+        ).collect()[0]
+        found = text.decode(errors="backslashreplace")[:200]
+        raise DataError(f"{unquote(file)}: {reason}. Found: {found!r}")
+
+
+def _refuse_rejects(rejects: DataFrame, tally: Tally, request: Request) -> None:
+    where, allowed = request.source.where, request.format.max_rejected
+    if not tally.read:
         raise EmptyInput(f"{where} has no rows.")
-    if rejected / read > request.format.max_rejected or rejected == read:
+    if tally.rejected:
         shown = "".join(
             f"\n  {unquote(row.file).rpartition('/')[2]}: {row.reason}: {row.text[:200]!r}"
-            for row in _rejects(rows, ()).orderBy("file", "text").limit(5).collect()
+            for row in rejects.orderBy("file", "text").limit(5).collect()
         )
-        raise DataError(
-            f"{where}: {rejected:,} of {read:,} rows cannot be used, and input.max_rejected "
-            f"allows a share of {request.format.max_rejected:g}. For example:{shown}"
+        found = f"{where}: {tally.rejected:,} of {tally.read:,} rows cannot be used"
+        if tally.rejected / tally.read > allowed or tally.rejected == tally.read:
+            raise DataError(
+                f"{found}, and input.max_rejected allows a share of {allowed:g}. "
+                f"For example:{shown}"
+            )
+        log.warning("%s, and were rejected. For example:%s", found, shown)
+    if tally.guests and not tally.rows:
+        role = request.roles.ids[0]
+        raise EmptyInput(
+            f"{where}: no row has a {role} in the column {tally.roles[role]!r}. If another column "
+            f"holds them, name it with --set input.columns.{role}=NAME."
         )
-    if rejected:
-        log.warning("%s: %d of %d rows were rejected", where, rejected, read)
-
-
-def _rejects(rows: DataFrame, keys: Sequence[str]) -> DataFrame:
-    reasons = F.create_map(*(F.lit(x) for f, text in REASONS.items() for x in (int(f), text)))
-    return rows.where(F.col("fault") >= int(FIRST_REJECTED)).select(
-        "file",
-        "text",
-        reasons[F.col("fault")].alias("reason"),
-        *(F.col(key).cast("string") for key in keys),
-    )
-
-
-def _log_columns(parts: Sequence[Part], roles: Roles) -> None:
-    for part in (part for part in parts if part.sample):
-        for role in (r for r in roles.ids if spelling.all_end_in_point_zero(part.first_cells(r))):
-            log.warning("%s: %s ids are written like 7.0, which is not the id 7", part.where, role)
-    for part in parts if roles.value else ():
-        names = [name or f"column {i + 1}" for i, name in enumerate(part.header)]
-        used = ", ".join(f"{role} = {names[i]}" for role, i in part.positions.items())
-        unused = [name for i, name in enumerate(names) if i not in part.positions.values()]
-        log.info("%s: %s%s", part.where, used, f"; unused: {', '.join(unused)}" if unused else "")

@@ -97,7 +97,7 @@ def _hidden(relative: PurePosixPath | Path) -> bool:
 
 
 def _list_locally(path: Path) -> list[File]:
-    matches = (Path(match) for pattern in _alternatives(str(path)) for match in _glob(pattern))
+    matches = (Path(match) for pattern in alternatives(str(path)) for match in _glob(pattern))
     roots = [path] if path.exists() else [m for m in matches if not _hidden(Path(m.name))]
     found = {root for root in roots if root.is_file()}
     for root in roots:
@@ -112,18 +112,18 @@ def _glob(pattern: str) -> list[str]:
     return glob.glob(pattern, recursive=True)
 
 
-def _alternatives(pattern: str) -> list[str]:
+def alternatives(pattern: str) -> list[str]:
     """Spark's globs have ``{a,b}``, which Python's lack."""
     if not (found := re.fullmatch(r"(.*)\{([^{}]*)\}(.*)", pattern)):
         return [pattern]
-    return [p for part in found[2].split(",") for p in _alternatives(found[1] + part + found[3])]
+    return [p for part in found[2].split(",") for p in alternatives(found[1] + part + found[3])]
 
 
 def _list_in_spark(spark: SparkSession, location: str) -> list[File]:
     try:
         listing = spark.read.format("binaryFile").load(location, recursiveFileLookup=True)
     except AnalysisException as error:
-        if error.getCondition() == "PATH_NOT_FOUND":
+        if "PATH_NOT_FOUND" in str(error):
             return []
         raise
     rows = listing.select("path", "length", F.unix_millis("modificationTime")).collect()

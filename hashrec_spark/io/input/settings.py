@@ -4,10 +4,11 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from hashrec_spark.layout import ITEM, LIST_COLUMNS, TRUSTEE, TRUSTER, USER
+from hashrec_spark.layout import BASKET, EVENT, ITEM, LIST_COLUMNS, TRUSTEE, TRUSTER, USER
 from hashrec_spark.settings import Settings
 
 RATING, TIMESTAMP, WEIGHT, GENRE = "rating", "timestamp", "weight", "genre"
+ITEMS, PROFILES = "items", "profiles"
 
 
 class Format(Settings):
@@ -19,8 +20,9 @@ class Format(Settings):
     """What stands between fields. A space means any run of blanks. Detected if unset."""
     header: bool | None = None
     """Whether text files name their columns. Detected if unset."""
-    quoted: bool = True
-    """Whether a field may stand in double quotes. If false, a quote is ordinary text."""
+    quoted: bool | None = None
+    """Whether a field may stand in double quotes. If false, a quote is ordinary text. If unset,
+    a quote counts unless it would join lines that each look like a row."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark. Needed only for numbers like `1,234`."""
     time_format: str | None = None
@@ -39,12 +41,19 @@ class Format(Settings):
 
 
 class InputSettings(Format):
-    """Where the interactions and trust links are, and what their columns mean."""
+    """Where the inputs are, and what their columns mean."""
 
     interactions: str | None = None
     """A file, folder, glob, Delta path or catalog table of interactions."""
     trust: str | None = None
     """The same for trust links."""
+    items: str | None = None
+    """The same for a table of items: their id, and any other columns."""
+    profiles: str | None = None
+    """The same for a table of users: their id, and any other columns."""
+    goal: tuple[str, ...] = ()
+    """The values of the column `event` that lists should bring about. If unset, an obvious
+    purchase event is the goal, and failing that every event."""
     dataset: str | None = None
     """A public data set: `epinions`, `douban`, `lastfm` or `movielens`, or one edition of them."""
     path: str | None = None
@@ -55,7 +64,8 @@ class InputSettings(Format):
     """The column to recommend for `sources`; `item` if unset."""
     columns: dict[str, str | int] = Field(default_factory=dict)
     """Your column, by name or by position from 1, for `user`, `item`, `rating`, `timestamp`,
-    `truster`, `trustee`, `weight`, a source or the target. `""` leaves an optional one out."""
+    `event`, `basket`, `truster`, `trustee`, `weight`, a source or the target. `""` leaves an
+    optional one out. The keys `items` and `profiles` name the id column of those tables."""
     values: Literal["auto", "rating", "count"] = "auto"
     """What a value means. Of repeated ratings the latest holds; repeated counts add."""
     mutual: bool = False
@@ -82,17 +92,26 @@ class InputSettings(Format):
 
     @property
     def is_given(self) -> bool:
-        return bool(self.interactions or self.dataset or self.trust)
+        return bool(self.interactions or self.dataset or self.trust or self.items or self.profiles)
 
     @field_validator("sources", mode="before")
     @classmethod
     def _listed(cls, sources: object) -> object:
         return [s.strip() for s in sources.split(",")] if isinstance(sources, str) else sources
 
+    @field_validator("goal", mode="before")
+    @classmethod
+    def _events(cls, goal: object) -> object:
+        listed = str(goal).split(",") if isinstance(goal, str | int) else goal
+        if not isinstance(listed, list | tuple):
+            return listed
+        return sorted({str(event).strip().lower() for event in listed} - {""})
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         folded = {name.casefold() for name in self.names}
-        roles = (*self.names, RATING, TIMESTAMP, TRUSTER, TRUSTEE, WEIGHT)
+        roles = (*self.names, RATING, TIMESTAMP, EVENT, BASKET, TRUSTER, TRUSTEE, WEIGHT)
+        roles += (ITEMS, PROFILES)
         reserved = (*LIST_COLUMNS, RATING, TIMESTAMP)
         prepared = self.core or self.commonest or self.genres or (self.dataset and GENRE in folded)
         problems = {
@@ -102,7 +121,8 @@ class InputSettings(Format):
             or "" in folded,
             f"a source or target cannot be called {', '.join(reserved)}; give it another name "
             "and map that in `columns`": folded & set(reserved),
-            "the tensor model takes no `trust`": self.is_tensor and self.trust,
+            "the tensor model takes no `trust`, `profiles` or `goal`": self.is_tensor
+            and (self.trust or self.profiles or self.goal),
             f"the keys of `columns` are {', '.join(roles)}": set(self.columns) - set(roles),
             f"`commonest` takes a positive number for any of {', '.join(self.names)}": any(
                 name not in self.names or n < 1 for name, n in self.commonest.items()

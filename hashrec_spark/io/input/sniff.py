@@ -46,7 +46,10 @@ def sniff(lines: Sequence[str], roles: Roles, given: Format, where: str) -> Dial
     if any(re.match(r'\s*\{\s*"', line) for line in filled[:2]) and given.separator is None:
         return _json(filled, roles, where)
 
-    tables = [_Table(lines, Syntax(s, given.quoted)) for s in _separators(filled, roles, given)]
+    tables = [
+        _Table(lines, Syntax(s, given.quoted is not False))
+        for s in _separators(filled, roles, given)
+    ]
     for table in tables if given.header is not False else ():
         if (top := table.named_header(roles)) is not None:
             return table.dialect(top, True, roles, where)
@@ -74,8 +77,10 @@ def _separators(lines: Sequence[str], roles: Roles, given: Format) -> list[str]:
     if given.separator is not None:
         return [given.separator]
 
+    quoted = given.quoted is not False
+
     def evenness(separator: str) -> float:
-        widths = Counter(len(Syntax(separator, given.quoted).split(line)) for line in lines[:200])
+        widths = Counter(len(Syntax(separator, quoted).split(line)) for line in lines[:200])
         split = [n for width, n in widths.items() if width > 1]
         return (sum(split) + max(split, default=0)) / (2 * widths.total())
 

@@ -8,11 +8,12 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import permutations
 
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import AnalysisException, PySparkException
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame, Row, SparkSession
 from pyspark.sql import functions as F
 
 from hashrec_spark.errors import DataError
@@ -44,7 +45,18 @@ class Part:
         i = self.positions[role]
         if self.sample is not None:
             return [row[i] for row in self.sample]
-        return [row[0] or "" for row in self.rows.select(f"cell_{i}").limit(1000).collect()]
+        return [row[f"cell_{i}"] or "" for row in self._first_rows]
+
+    def kind(self, role: str) -> str:
+        return dict(self.rows.dtypes)[f"cell_{self.positions[role]}"]
+
+    def name(self, role: str) -> str:
+        return self.header[self.positions[role]] or f"column {self.positions[role] + 1}"
+
+    @cached_property
+    def _first_rows(self) -> list[Row]:
+        cells = (F.col(f"cell_{i}").cast("string") for i in set(self.positions.values()))
+        return self.rows.select(*cells).limit(1000).collect()
 
 
 @dataclass(frozen=True)
@@ -136,8 +148,11 @@ def _typed(rows: DataFrame, roles: Roles, where: str, from_files: bool = False) 
     return Part(chosen, where, header, positions)
 
 
-def open_source(spark: SparkSession, location: str) -> Source:
+def open_source(spark: SparkSession, location: str | DataFrame, what: str = "input") -> Source:
     """Pin what a location holds now: a list of files, or one version of a Delta table."""
+    if not isinstance(location, str):
+        stamp = uuid.uuid4().hex
+        return TableSource(f"The {what} DataFrame", location, {f"DataFrame {stamp}": stamp})
     path = files.local_path(spark, location)
     with reading(location):
         if path and (commits := sorted((path / "_delta_log").glob("[0-9]" * 20 + ".json"))):
@@ -165,7 +180,7 @@ def _exists(spark: SparkSession, name: str) -> bool:
         return spark.catalog.tableExists(name)
     except AnalysisException as error:
         # This is how Spark says that the first of three parts is no catalog.
-        if error.getCondition() == "REQUIRES_SINGLE_PART_NAMESPACE":
+        if "REQUIRES_SINGLE_PART_NAMESPACE" in str(error):
             return False
         raise
 

@@ -8,6 +8,7 @@ from hashrec_spark.errors import DataError
 DECIMAL_COMMA = r"^[-+]?(\d*,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+|\d{1,3}(\.\d{3})+,\d+)([eE][-+]?\d+)?$"
 GROUPED = r"^[-+]?[1-9]\d{0,2}((,\d{3}){2,}|(,\d{3})+\.\d+)$"
 EITHER = r"^[-+]?[1-9]\d{0,2},\d{3}$"
+POINT_GROUPED = r"^[-+]?[1-9]\d{0,2}(\.\d{3})+$"
 SERIAL_DAYS = "days since 1899-12-30"
 _DATES = {
     r"\d{4}/\d\d?/\d\d?": "yyyy/M/d",
@@ -21,17 +22,8 @@ _DATES = {
     r"[A-Za-z]{4,} \d\d?, \d{4}": "MMMM d, yyyy",
 }
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([/-])(\d\d?)\2(\d{4}|\d\d)\b")
+_COMPACT = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
 _CLOCKS = ("[[,]['T'][ ]H:mm[:ss[.SSSSSS]][XXX]]", "[,] h:mm[:ss] a")
-
-
-def all_integers(cells: Sequence[str]) -> bool:
-    """Whether a ``bigint`` would give every id back as it is written."""
-    return any(cells) and all(re.fullmatch(r"0|[1-9][0-9]{0,17}|", cell) for cell in cells)
-
-
-def all_end_in_point_zero(cells: Sequence[str]) -> bool:
-    """As pandas writes integers once one is missing."""
-    return any(cells) and all(re.fullmatch(r"(\d+\.0)?", cell) for cell in cells)
 
 
 def looks_like_time(cells: Sequence[str]) -> bool:
@@ -57,6 +49,8 @@ def time_patterns(cells: Sequence[str], where: str) -> list[str]:
     serial = [re.fullmatch(r"[2-6]\d{4}([.,]\d+)?", cell) for cell in filled]
     if all(serial) and any(found and found[1] for found in serial):
         return [SERIAL_DAYS]
+    if filled and all(re.fullmatch(_COMPACT, cell) for cell in filled):
+        return ["yyyyMMdd"]
     dates = [date for shape, date in _DATES.items() if any(re.match(shape, c) for c in filled)]
     if found := list(filter(None, map(_DAY_AND_MONTH.match, filled))):
         mark, year = found[0][2], "y" * len(found[0][4])

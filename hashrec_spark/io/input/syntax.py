@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-MAX_LINE = 1_000_000
-MAX_ID = 1_000
+from hashrec_spark.io.input.faults import MAX_LINE as MAX_LINE
+
 BLANKS = " \t\u00a0"
 _INSIDE = '[^"]*+(?:""[^"]*+)*+'
 QUOTED = f'"{_INSIDE}"'

@@ -1,45 +1,62 @@
-"""Tell ratings from counts, by figures that add up over batches."""
+"""Tell ratings from counts, by figures that add up over batches and that no one value can sway."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Literal
 
 Figures = Mapping[str, float]
 Meaning = Literal["rating", "count"]
 
+MAX_VALUE = 1e15
 # Spark SQL, which runs for every row: count_if would test each twice.
 FIGURES = {
     "least": "min(value)",
-    "most": "max(value)",
-    "sum": "sum(value)",
+    "most": "max(if(value <= 100, value, 0))",
+    "sum": "sum(if(value > 0 AND value <= 100, value, 0))",
     "positive": "count(if(value > 0, 1, NULL))",
+    "negative": "count(if(value < 0, 1, NULL))",
     "ones": "count(if(value = 1, 1, NULL))",
+    "over_5": "count(if(value > 5, 1, NULL))",
     "over_10": "count(if(value > 10, 1, NULL))",
+    "over_100": "count(if(value > 100, 1, NULL))",
+    "with_cents": "count(if(abs(value * 10 - rint(value * 10)) > 0.01, 1, NULL))",
 }
 NAMED_AS_COUNT = "named_as_count"
 
 
 def combine(batches: Iterable[Figures]) -> Figures:
-    filled = [figures for figures in batches if figures]
-    merge = {"least": min, "most": max}
-    keys = filled[0] if filled else ()
-    return {k: merge.get(k, sum)(f[k] for f in filled) for k in keys}
+    found = defaultdict(list)
+    for figures in batches:
+        for name, figure in figures.items():
+            found[name].append(figure)
+    return {name: {"least": min, "most": max}.get(name, sum)(own) for name, own in found.items()}
 
 
 def meaning(figures: Figures) -> tuple[Meaning, str]:
-    """What the values are, and why. Ratings fill a short scale; counts crowd its bottom."""
+    """What the values are, and why. Ratings fill a short scale; counts crowd its bottom.
+
+    Negative values have no say: among counts they are returns, and on a scale dislikes.
+    """
     if not figures:
         return "count", "there is no value column"
-    least, most, positive = figures["least"], figures["most"], figures["positive"]
-    span = f"they run from {least:g} to {most:g}"
     if figures[NAMED_AS_COUNT]:
-        return "count", "the column is named as one"
-    if least == most == 1:
-        return "count", "every value is 1"
+        return "count", "the column is named as a count or an amount"
+    figures = defaultdict(float, figures)
+    positive, least = figures["positive"], figures["least"]
+    strays = positive // 1000 + (positive >= 20)
+    if positive and figures["ones"] >= positive - strays and least == 1:
+        return "count", "the values are 1"
     # To take stars for counts would promote dislikes, so a doubt goes to ratings.
-    if least < 0 or most <= 5:
-        return "rating", span
-    mean, ones, high = (figures[name] / positive for name in ("sum", "ones", "over_10"))
-    # A stray 999 among stars makes no tail.
-    if (high > 0.01 and (most > 100 or mean < most / 4)) or (ones > 0.4 and mean < most / 3):
-        return "count", f"{span} with a long tail"
-    return "rating", span
+    if figures["over_5"] <= strays:
+        return "rating", f"they run from {least:g} to {min(figures['most'], 5):g}"
+    wide = figures["over_10"] > strays
+    top = figures["most"] if wide else min(figures["most"], 10)
+    mean, ones, high, cents = (
+        figures[name] / positive for name in ("sum", "ones", "over_10", "with_cents")
+    )
+    if wide and cents > 0.2:
+        return "count", "they look like prices"
+    has_tail = wide and high > 0.01 and (figures["over_100"] > strays or mean < top / 4)
+    if has_tail or (ones > 0.4 and mean < top / 3):
+        return "count", "they have a long tail"
+    return "rating", f"they run from {least:g} to {top:g}"

@@ -6,8 +6,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from hashrec_spark.errors import ConfigError, DataError
+from hashrec_spark.research.editions import editions_of
 from hashrec_spark.research.fetch import DOWNLOADS, Download, fetch
-from hashrec_spark.research.presets import editions_of
 
 
 def archive():

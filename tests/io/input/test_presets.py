@@ -12,7 +12,7 @@ from hashrec_spark.io.input.checks import check
 from hashrec_spark.io.input.plan import make_plan
 from hashrec_spark.io.input.read import read_input
 from hashrec_spark.io.input.settings import InputSettings
-from hashrec_spark.research import presets
+from hashrec_spark.research import editions as presets
 
 FLAGS = "|".join("1" if i in (1, 5) else "0" for i in range(19))
 PLAYS_1K = "userid-timestamp-artid-artname-traid-traname.tsv"
@@ -124,7 +124,7 @@ def test_mistakes_are_named(spark, tmp_path):
 
 
 def test_every_family_has_a_config():
-    configs = (Path(__file__).parents[2] / "conf").glob("*.toml")
+    configs = (Path(__file__).parents[3] / "conf").glob("*.toml")
     inputs = [InputSettings(**tomllib.loads(c.read_text()).get("input", {})) for c in configs]
     covered = {
         e.name for given in inputs if given.dataset for e in presets.editions_of(given.dataset)
@@ -144,8 +144,8 @@ def test_every_family_has_a_config():
 )
 def test_published_counts(spark, real_data, dataset, path, rows, links, self_links):
     plan = make_plan(spark, InputSettings(dataset=dataset, path=str(real_data / path)))
-    assert check(plan.interactions.allowing(0)).kept == rows
+    assert check(plan.interactions.allowing(0)).tally.rows == rows
     if links:
-        trust = check(plan.trust.allowing(0))
-        assert trust.kept + trust.self_links == links
+        trust = check(plan.trust.allowing(0)).tally
+        assert trust.rows + trust.self_links == links
         assert self_links in (None, trust.self_links)

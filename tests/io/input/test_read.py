@@ -7,9 +7,9 @@ import pytest
 
 from hashrec_spark.errors import DataError
 from hashrec_spark.io.input import files
-from hashrec_spark.io.input.read import check_frames, read_ids, read_input
+from hashrec_spark.io.input.faults import MAX_ID, MAX_LINE
+from hashrec_spark.io.input.read import read_ids, read_input
 from hashrec_spark.io.input.settings import InputSettings
-from hashrec_spark.io.input.syntax import MAX_ID, MAX_LINE
 
 NOON = int(datetime(2024, 1, 31, 12, tzinfo=UTC).timestamp() * 1000)
 MANY = "user,item,rating\n" + "1,2,3\n" * 1100
@@ -98,7 +98,7 @@ def test_one_such_line_fails_the_run(spark, tmp_path, start, line, message):
 def test_one_such_cell_fails_the_run(spark, row, message):
     frame = spark.sql("SELECT 1 user, '{}' item, '{}' rating".format(*row))
     with pytest.raises(DataError, match=message):
-        check_frames(frame, None, InputSettings(max_rejected=1))
+        read_input(spark, InputSettings(max_rejected=1), {"interactions": frame})
 
 
 def test_another_encoding_inside_a_zip(spark, tmp_path):
@@ -144,10 +144,12 @@ def test_typed_columns_keep_their_types(spark):
         " t(`user.id`, item, liked)"
     )
     links = spark.sql("SELECT * FROM VALUES (1, '1', 1), (1, '01', -1) t(src, dst, weight)")
-    found = check_frames(frame, links, InputSettings(max_rejected=0.7, mutual=True))
-    assert rows(found.interactions) == {(1, "7", 0.0, NOON): 1}
+    found = read_input(
+        spark, InputSettings(max_rejected=0.7, mutual=True), {"interactions": frame, "trust": links}
+    )
+    assert rows(found.interactions) == {(1, 7, 0.0, NOON): 1}
     assert rows(found.trust) == {("1", "01", -1.0): 1, ("01", "1", -1.0): 1}
-    assert found.layout.id_types == ("int", "double")
+    assert found.layout.id_types == ("int", "bigint")
 
 
 def test_partitioned_parquet_as_a_tensor(spark, tmp_path):
