@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterator
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +27,8 @@ class _Pool(NamedTuple):
     tiers: list[Any]
     """Catalogues of the more boosted items, which may win though they are not near."""
     by_popularity: Array
-    longest: int
+    longest: Callable[[], int]
+    """Worked out only once a list is short."""
 
 
 class Ranker:
@@ -90,12 +91,12 @@ class Ranker:
             self.scorer.catalogue(order),
             [self.scorer.catalogue(tier) for tier in self.rules.tiers(order)],
             self.filler.catalogue(order) if self.filler and self.rules.boost is not None else order,
-            self.rules.longest(order, self.size),
+            cache(partial(self.rules.longest, order, self.size)),
         )
 
     def _grow(self, draft: Draft, pool: _Pool, asked: Retrieval, length: int) -> None:
         """To ``length`` items: the scorer's best, then its next best that fit, then the popular."""
-        if not (length := min(length, pool.longest)):
+        if not (length := min(length, len(pool.by_popularity))):
             return
         asked, before = asked._replace(catalogue=pool.catalogue), draft.lengths.copy()
         also = [self._best_of(asked._replace(catalogue=tier), length) for tier in pool.tiers]
@@ -109,6 +110,7 @@ class Ranker:
         draft.explain(draft.rows, before, self.scorer, asked)
         if not short:
             return
+        length = min(length, pool.longest())
         served = np.flatnonzero((found.items >= 0).any(axis=1))
         for rows, again in self._searches(draft, asked, served, length):
             before = draft.lengths[rows]
