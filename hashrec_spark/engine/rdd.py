@@ -16,6 +16,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from hashrec_spark.engine import blobs
 from hashrec_spark.engine.base import Blocks, Engine, Held, R, Reader, T, one_thread
+from hashrec_spark.engine.session import unmeasured
 from hashrec_spark.engine.settings import EngineSettings
 from hashrec_spark.engine.sources import ParquetFiles, Piece, Source
 
@@ -39,12 +40,16 @@ class RddEngine(Engine):
             if isinstance(source, ParquetFiles)
             for piece in source.pieces(self.context.defaultParallelism)
         ]
-        parts = [blobs.scan(frames).rdd.map(lambda row: pickle.loads(row[0]))] if frames else []
+        parts = [self._scanned(*source) for source in frames]
         if pieces or not frames:
             calls = self.context.parallelize(range(len(pieces)), max(len(pieces), 1))
             parts.append(calls.mapPartitions(partial(_run, lambda number: pieces[number]())))
         rdd = reduce(RDD.union, parts)
         return _Cached(self, rdd, rdd.getNumPartitions())
+
+    def _scanned(self, frame: DataFrame, read: Reader[T]) -> RDD[T]:
+        with unmeasured(self.spark, frame):  # an RDD keeps the settings that it was made under
+            return blobs.scan([(frame, read)]).rdd.map(lambda row: pickle.loads(row[0]))
 
     def spread(self, values: Sequence[T]) -> Blocks[T]:
         return _Cached(self, self.context.parallelize(values, self.tasks(len(values))), len(values))

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from threading import Lock
@@ -16,19 +17,21 @@ import psutil
 from hashrec_spark.engine import jvm
 
 if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
+    from pyspark.sql import DataFrame, SparkSession
 
 _DELTA = {
     "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
     "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
 }
+_BATCH_BYTES = "spark.sql.execution.arrow.maxBytesPerBatch"
 _FASTER = {
-    # Short of this value, Spark measures the batch again after every row.
-    "spark.sql.execution.arrow.maxBytesPerBatch": "2147483647",
+    # A row may be a whole block, and an Arrow column holds 2 GiB at most.
+    _BATCH_BYTES: str(64 * 2**20),
     "spark.sql.execution.arrow.maxRecordsPerBatch": "200000",
     "spark.databricks.delta.snapshotPartitions": "1",
     "spark.sql.maxConcurrentOutputFileWriters": "2",  # spares a sort by the version
 }
+_SHORT_TEXT = re.compile(r"user|item|trust(er|ee)|source_\d+|target|id|event")
 _LOOPBACK = "127.0.0.1"
 _JVM_OPTIONS = (
     "-XX:+IgnoreUnrecognizedVMOptions -XX:+UseParallelGC -XX:+UseTransparentHugePages"
@@ -38,7 +41,7 @@ _JVM_OPTIONS = (
 )
 # CrossValidator fits in several threads, and the last one out must restore what the first found.
 _tuning = Lock()
-_tuned: dict[SparkSession, tuple[int, dict[str, str | None]]] = {}
+_tuned: dict[tuple[object, ...], tuple[int, dict[str, str | None]]] = {}
 
 
 def get_session() -> SparkSession:
@@ -70,24 +73,40 @@ def shares_local_disk(spark: SparkSession) -> bool:
     return (spark.sparkContext.master or "").partition("[")[0] == "local"
 
 
-@contextmanager
-def tuned(spark: SparkSession) -> Iterator[None]:
+def tuned(spark: SparkSession) -> AbstractContextManager[None]:
     """Settings that only save time, for as long as any of our work runs in the session."""
+    return _overridden(spark, _FASTER)
+
+
+def unmeasured(spark: SparkSession, frame: DataFrame) -> AbstractContextManager[None]:
+    """Lift the limit on a batch's bytes for a frame of numbers and ids, where the limit on its
+    rows is enough. Spark checks it after every row, which more than doubles the cost of a scan."""
+    narrow = all(
+        kind in ("bigint", "int", "double", "float")
+        or (kind == "string" and _SHORT_TEXT.fullmatch(name))
+        for name, kind in frame.dtypes
+    )
+    return _overridden(spark, {_BATCH_BYTES: str(2**31 - 1)}) if narrow else nullcontext()
+
+
+@contextmanager
+def _overridden(spark: SparkSession, settings: Mapping[str, str]) -> Iterator[None]:
+    which = spark, *settings
     with _tuning:
-        users, before = _tuned.get(spark, (0, {}))
-        for key, value in () if users else _FASTER.items():
+        users, before = _tuned.get(which, (0, {}))
+        for key, value in () if users else settings.items():
             with suppress(Exception):  # serverless compute refuses most settings
                 earlier = spark.conf.get(key, None)
                 spark.conf.set(key, value)
                 before[key] = earlier
-        _tuned[spark] = users + 1, before
+        _tuned[which] = users + 1, before
     try:
         yield
     finally:
         with _tuning:
-            users, before = _tuned.pop(spark)
+            users, before = _tuned.pop(which)
             if users > 1:
-                _tuned[spark] = users - 1, before
+                _tuned[which] = users - 1, before
             else:
                 for key, earlier in before.items():
                     spark.conf.unset(key) if earlier is None else spark.conf.set(key, earlier)

@@ -1,9 +1,11 @@
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
-from hashrec_spark.engine import jvm
+from hashrec_spark.engine import blobs, jvm
 from hashrec_spark.engine.rdd import RddEngine
+from hashrec_spark.engine.session import tuned
 from hashrec_spark.engine.settings import EngineSettings
 from hashrec_spark.errors import SetupError
 from tests.support import by_id, fit, planted
@@ -57,3 +59,20 @@ def test_a_missing_or_old_java_is_one_line(tmp_path, monkeypatch, version, messa
 def test_a_missing_extra_says_what_to_install():
     with pytest.raises(SetupError, match=r"hashrec-spark\[spark\]"):
         jvm.version_of("not-installed")
+
+
+def test_a_task_s_rows_do_not_cross_as_one_arrow_batch(spark, monkeypatch):
+    """One batch overflows at 2 GiB. Here a task makes 80 MB, in blobs of 1 MB."""
+
+    def make(_):
+        return (pa.record_batch({"blob": [bytes(2**20)]}) for _ in range(80))
+
+    def sizes(batches):
+        return (pa.record_batch({"size": [batch.nbytes]}) for batch in batches)
+
+    monkeypatch.setattr(blobs, "unpickled", sizes)
+    with tuned(spark), RddEngine(spark, EngineSettings()) as engine:
+        engine.scan([(spark.range(1), iter)])  # lifts the limit, for itself alone
+        found = [row.size for row in engine.spread([0]).frame(make, "size long").collect()]
+    assert sum(found) > 80 * 2**20
+    assert max(found) < 70 * 2**20
