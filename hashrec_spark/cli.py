@@ -3,40 +3,29 @@
 from __future__ import annotations
 
 import argparse
+import json
 import os
-import re
 import sys
 from collections.abc import Sequence
 from importlib import metadata
+from typing import Any
 
+from hashrec_spark.api.options import FLAGS, require_effect
 from hashrec_spark.config import Config, load_config, parse_assignment
+from hashrec_spark.engine.failures import cause_of
 from hashrec_spark.errors import ConfigError, HashrecError
 from hashrec_spark.progress import to_standard_error
 
 _STAGES = {
     "run": "ingest, train, recommend and export",
-    "ingest": "read interactions and trust into the warehouse",
+    "ingest": "read the inputs into the warehouse",
     "train": "learn a model from the latest ingest",
     "gate": "check the new model's quality on held-out rows, and fail if it falls short",
     "recommend": "make lists, and publish them with their model",
-    "export": "copy the lists or codes to a file or table",
+    "export": "copy the lists, the codes or a model to serve to a file, folder or table",
     "update": "fold new and changed users and items into the current model, and publish it",
     "evaluate": "compare the model's quality, time and size with ALS and other baselines",
     "tune": "search for model settings on held-out rows, and write a config",
-}
-_FLAGS = {
-    "interactions": ("input.interactions", "a file, folder, glob, Delta path or catalog table"),
-    "trust": ("input.trust", "the same, of truster and trustee"),
-    "dataset": ("input.dataset", "epinions, douban, lastfm or movielens"),
-    "path": ("input.path", "the data set's download, packed or not"),
-    "sources": ("input.sources", "the columns of a query, such as user,artist"),
-    "target": ("input.target", "the column to recommend for the sources"),
-    "queries": ("recommend.queries", "score only these users or source combinations"),
-    "k": ("recommend.k", "the length of a list (10)"),
-    "export": ("export.path", "a .csv, .jsonl, .parquet or .delta path, or a catalog table"),
-    "warehouse": ("warehouse", "catalog.schema, a folder or a URI (./warehouse)"),
-    "name": ("name", "the pipeline's name in the warehouse (hashrec)"),
-    "run-id": ("run_id", "ties stages that run as separate commands"),
 }
 
 
@@ -90,7 +79,7 @@ def _add_config(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "config", nargs="?", metavar="CONFIG", help="a TOML file; flags override it"
     )
-    for flag, (key, text) in _FLAGS.items():
+    for flag, (key, text) in FLAGS.items():
         parser.add_argument(f"--{flag}", dest=key, metavar=flag.upper(), help=text)
     parser.add_argument(
         "--append",
@@ -108,10 +97,25 @@ def _add_config(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _config(options: argparse.Namespace) -> Config:
-    keys = ("input.append", *(key for key, _ in _FLAGS.values()))
+def _given(options: argparse.Namespace) -> list[tuple[str, Any]]:
+    """The settings on the command line, by their dotted keys."""
+    keys = ("input.append", *(key for key, _ in FLAGS.values()))
     flags = [(key, value) for key in keys if (value := getattr(options, key)) is not None]
-    return load_config(options.config, [*flags, *map(parse_assignment, options.set)])
+    return [*flags, *map(parse_assignment, options.set)]
+
+
+def _config(options: argparse.Namespace) -> Config:
+    """Refuses what the command would ignore."""
+    command, given = options.command, _given(options)
+    if command == "models":
+        command += f" {options.action}"
+        if options.model and options.action not in ("show", "rollback"):
+            raise ConfigError(f"--model has no effect on `hashrec {command}`.")
+    if command == "forget" and not (options.user or options.users):
+        raise ConfigError("Say whom to forget, with --user or --users.")
+    config = load_config(options.config, given)
+    require_effect(command, config, dict(given))
+    return config
 
 
 def _dispatch(options: argparse.Namespace) -> None:
@@ -123,8 +127,6 @@ def _dispatch(options: argparse.Namespace) -> None:
         print(fetch(options.dataset, Path(options.to)))
         return
     config = None if options.command == "demo" else _config(options)
-    if options.command == "forget" and not (options.user or options.users):
-        raise ConfigError("Say whom to forget, with --user or --users.")
     from hashrec_spark.engine.session import get_session
 
     spark = get_session()
@@ -137,26 +139,33 @@ def _dispatch(options: argparse.Namespace) -> None:
 
         demo(spark, options.warehouse)
         return
-    from hashrec_spark.api import commands as pipeline
+    from hashrec_spark.api import commands
 
+    given = dict(_given(options))
     if options.command == "models":
-        print(pipeline.models(config, options.action, options.model))
+        print(_printed(options.action, commands.models(config, options.action, options.model)))
     elif options.command == "forget":
-        pipeline.forget(config, options.user, options.users)
+        commands.forget(config, options.user, options.users)
     elif options.command in ("evaluate", "tune"):
-        print(pipeline.study(options.command, config, spark))
+        print(commands.study(options.command, config, spark, given=given))
     else:
-        pipeline.execute(options.command, config, spark)
+        commands.execute(options.command, config, spark, given=given)
+
+
+def _printed(action: str, result: Any) -> str:
+    if action == "list":
+        rows = [list(result[0]), *([str(value) for value in row.values()] for row in result)]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    if action == "show":
+        return json.dumps(result, indent=2, ensure_ascii=False)
+    return f"Removed {result} old versions." if action == "prune" else f"Model {result} is current."
 
 
 def _cause(error: Exception) -> str:
-    """One line for a failure in Spark, whose own message holds the JVM's or a worker's trace."""
     if isinstance(error, HashrecError | OSError):
         return str(error)
-    lines = [line for line in str(error).splitlines() if line[:1].strip()]
-    named = [line for line in lines if re.match(r"(Caused by|): |[\w.]+(Error|Exception): ", line)]
-    cause = re.sub(r"^(Caused by|): ", "", (named or lines or [""])[-1 if named else 0])
-    return f"{type(error).__name__}: {cause[:1000]}\nSet HASHREC_TRACE=1 for the whole trace."
+    return f"{type(error).__name__}: {cause_of(error)}\nSet HASHREC_TRACE=1 for the whole trace."
 
 
 if __name__ == "__main__":

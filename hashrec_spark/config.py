@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
 
 from hashrec_spark.engine.settings import EngineSettings
 from hashrec_spark.errors import ConfigError
@@ -22,6 +22,8 @@ from hashrec_spark.settings import Settings
 from hashrec_spark.tracking import MLflowSettings
 
 S = TypeVar("S", bound=Settings)
+DATAFRAME = "<DataFrame>"
+"""The location of an input that was given from Python."""
 
 
 class TrainSettings(Settings):
@@ -65,6 +67,15 @@ class Config(Settings):
     tune: TuneSettings = TuneSettings()
     engine: EngineSettings = EngineSettings()
     mlflow: MLflowSettings = MLflowSettings()
+
+    @field_validator("recommend", mode="before")
+    @classmethod
+    def _empty_is_unset(cls, given: object) -> object:
+        """TOML has no null, and a command needs a way to drop a rule that it would inherit."""
+        if not isinstance(given, dict):
+            return given
+        defaults = dict(RecommendSettings())
+        return {key: defaults.get(key) if value == "" else value for key, value in given.items()}
 
     @model_validator(mode="after")
     def _model_is_valid(self) -> Self:

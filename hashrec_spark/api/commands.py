@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
 
 from pyspark.sql import SparkSession
 
@@ -13,6 +14,9 @@ from hashrec_spark.api import (
     gating,
     ingesting,
     managing,
+    options,
+    publishing,
+    rules,
     scoring,
     training,
 )
@@ -20,64 +24,149 @@ from hashrec_spark.api.run import Run
 from hashrec_spark.config import Config
 from hashrec_spark.engine.session import get_session
 from hashrec_spark.errors import ConfigError
-from hashrec_spark.layout import Layout
 from hashrec_spark.progress import timed
+from hashrec_spark.warehouse.records import ModelRecord
+from hashrec_spark.warehouse.snapshots import Ingest
 
-STAGES: dict[str, Callable[[Run], object]] = {
-    "ingest": ingesting.ingest,
-    "train": training.train,
-    "update": training.update,
-    "gate": gating.gate,
-    "recommend": scoring.recommend,
-    "export": exporting.export,
-}
+_LISTING = ("run", "update", "recommend")
+_TABLES = ("items", "profiles")
 
 
-def stages_of(command: str, config: Config) -> list[str]:
-    if command not in ("run", "update"):
-        return [command]
-    first = ["ingest"] if command == "run" or config.input.is_given else []
-    last = ["export"] if config.export.path else []
-    if not (last or config.recommend.whole):
-        raise ConfigError(
-            "Lists for recommend.queries or another mode are not published. Give --export."
-        )
-    return [*first, "train" if command == "run" else "update", "recommend", *last]
-
-
-def execute(command: str, config: Config, spark: SparkSession | None = None) -> dict[str, float]:
+def execute(
+    command: str, config: Config, spark: SparkSession | None = None, given: Collection[str] = ()
+) -> dict[str, float]:
     """Run a stage, or the chain ``run`` or ``update``. Return the seconds that each stage took."""
-    stages, seconds = stages_of(command, config), dict[str, float]()
-    with Run(config, spark or get_session()) as run:
-        # Whatever can fail at once should not fail after training.
-        if len(stages) > 1 and "export" in stages:
-            exporting.destination(run)
-        if stages[0] == "ingest" and "recommend" in stages:
-            names = config.input.names
-            run.side_inputs = scoring.side_inputs(run, Layout(names=names))
+    return perform(command, Run(config, spark or get_session()), given)
+
+
+def perform(
+    command: str, run: Run, given: Collection[str] = (), first: Callable[[], object] | None = None
+) -> dict[str, float]:
+    """``given`` are the keys of the settings that were given to this command alone. ``first`` is
+    called once the warehouse is open."""
+    seconds: dict[str, float] = {}
+    with run:
+        run.transaction.finish_forgetting()
+        if first:
+            first()
+        if command in ("update", "recommend", "gate"):
+            rules.inherit(run)
+        stages = _stages(command, run)
+        _fail_early(command, run, stages, given)
         for stage in stages:
             with timed(stage, seconds):
-                if (command, stage) == ("update", "ingest"):
-                    ingesting.ingest(run, accept=training.model_to_update)
-                else:
-                    STAGES[stage](run)
-                if run.overtaken_by_forget:
-                    run.settle()
-                    forgetting.erase(run)
+                _STAGES[stage](run, command)
                 if stage == stages[-1]:
-                    run.settle()
+                    run.commit()
     run.tracker.record(*figures.of_stages(run, seconds))
     return seconds
 
 
-def study(command: str, config: Config, spark: SparkSession | None = None) -> str:
-    """Run ``evaluate`` or ``tune``, neither of which publishes anything. Return what to print."""
-    from hashrec_spark.api import (
-        evaluating,
-        tuning,  # matplotlib is slow to load
+def _stages(command: str, run: Run) -> list[str]:
+    config = run.config
+    if command not in _LISTING:
+        return [command]
+    if command != "recommend" and not (config.export.path or config.recommend.whole):
+        raise ConfigError(
+            "Lists for recommend.queries or another mode are not published. Give --export."
+        )
+    first = (
+        ["ingest"] if options.reads_input(command, config) and not _ingested(command, run) else []
     )
+    middle = {"run": ["train"], "update": ["update"]}.get(command, [])
+    return [*first, *middle, "recommend", *(["export"] if config.export.path else [])]
 
-    with Run(config, spark or get_session()) as run, timed(command, {}):
+
+def _ingested(command: str, run: Run) -> bool:
+    """Whether `recommend` is given only the tables that its run id's `ingest` has just read."""
+    ingest = run.registry.latest(Ingest, run.id)
+    if command != "recommend" or not (ingest and ingest.run_id == run.id):
+        return False
+    given, stored = run.config.input, ingest.settings or {}
+    same = (getattr(given, key) in (None, stored.get(key)) for key in _TABLES)
+    return all(same) and not run.frames.keys() & _TABLES
+
+
+def _fail_early(command: str, run: Run, stages: list[str], given: Collection[str]) -> None:
+    """Whatever can fail at once should not fail after the work."""
+    _require_agreement(command, run, given)
+    if "export" in stages[1:]:
+        exporting.destination(run).probe()
+    if stages[:2] == ["update", "recommend"]:
+        ingest = run.latest_ingest()
+        rules.check(run, ingest)
+        rules.side_inputs(run, ingest.layout, run.config.recommend, ingest)
+    elif stages[0] == "ingest" and command in ("run", "update"):
+        continues = command == "update" or run.config.input.append
+        rules.check_inputs(run, run.registry.latest(Ingest, run.id) if continues else None)
+
+
+def _require_agreement(command: str, run: Run, given: Collection[str]) -> None:
+    def require(section: str, stored: Mapping[str, Any]) -> None:
+        options.require_agreement(command, config, given, section, stored)
+
+    config, registry = run.config, run.registry
+    if ingest := registry.latest(Ingest, run.id):
+        *sources, target = ingest.layout.names
+        require("input", (ingest.settings or {}) | {"sources": sources, "target": target})
+    if command == "export" and registry.all(ModelRecord):
+        lists = exporting.chosen_lists(run)
+        require("model", registry.get(ModelRecord, lists.model).settings)
+        listed = rules.as_stored(config.recommend)
+        config = config.model_copy(update={"recommend": type(config.recommend)(**listed)})
+        require("recommend", lists.settings)
+    elif command in ("gate", "recommend") and registry.all(ModelRecord):
+        require("model", run.model_to_score().settings)
+
+
+def _ingest(run: Run, command: str) -> None:
+    def accept(run: Run, ingest: Ingest) -> None:
+        if command == "update":
+            training.model_to_update(run, ingest)
+        if command == "recommend":
+            run.model_to_score()
+        if command in _LISTING:
+            rules.check(run, ingest)
+
+    if command == "recommend":  # it reads the two tables alone, whatever else its config names
+        others = {"interactions", "trust", "dataset", "path", "genres", "append", "goal"}
+        kept = run.config.input.model_dump(exclude_unset=True, exclude=others)
+        run.config = run.config.model_copy(update={"input": type(run.config.input)(**kept)})
+        run.frames = {role: rows for role, rows in run.frames.items() if role not in others}
+    ingest = ingesting.ingest(run, accept, continues=command in ("update", "recommend"))
+    if command == "recommend":  # new stock counts only together with the lists made from it
+        run.provisional = ingest
+
+
+def _recommend(run: Run, _: str) -> None:
+    scoring.recommend(run)
+    if not run.config.export.path:
+        publishing.keep_made(run)
+
+
+_STAGES: dict[str, Callable[[Run, str], object]] = {
+    "ingest": _ingest,
+    "train": lambda run, _: training.train(run),
+    "update": lambda run, _: training.update(run),
+    "gate": lambda run, _: gating.gate(run),
+    "recommend": _recommend,
+    "export": lambda run, _: exporting.export(run, publishing.keep_made if run.made else None),
+}
+
+
+def study(
+    command: str, config: Config, spark: SparkSession | None = None, given: Collection[str] = ()
+) -> str:
+    """Run ``evaluate`` or ``tune``, neither of which publishes anything. Return what to print."""
+    return perform_study(command, Run(config, spark or get_session()), given)
+
+
+def perform_study(command: str, run: Run, given: Collection[str] = ()) -> str:
+    from hashrec_spark.api import evaluating, tuning  # matplotlib is slow to load
+
+    with run, timed(command, {}):
+        run.transaction.finish_forgetting()
+        _require_agreement(command, run, given)
         return (tuning.tune if command == "tune" else evaluating.evaluate)(run)
 
 
@@ -86,6 +175,10 @@ def forget(config: Config, ids: Sequence[str], location: str | None = None) -> N
         forgetting.forget(run, ids, location)
 
 
-def models(config: Config, action: str = "list", model_id: str | None = None) -> str:
+def models(config: Config, action: str = "list", model_id: str | None = None) -> Any:
     with Run(config, get_session()) as run:
-        return managing.manage(run, action, model_id)
+        if action == "rollback":
+            return managing.roll_back(run, model_id)
+        if action == "show":
+            return managing.described(run, model_id)
+        return managing.prune(run) if action == "prune" else managing.listed(run)

@@ -1,86 +1,140 @@
-"""``hashrec export``."""
+"""``hashrec export``, alone or as the end of a command that makes lists."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from itertools import chain
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from hashrec_spark.api import rules
 from hashrec_spark.api.run import Run
 from hashrec_spark.errors import ConfigError, StoreError
 from hashrec_spark.io.export import Destination
 from hashrec_spark.lists import filters, public
 from hashrec_spark.progress import log
-from hashrec_spark.research.presets import editions_of
+from hashrec_spark.research.editions import editions_of
+from hashrec_spark.warehouse.lists import read_lists
 from hashrec_spark.warehouse.pruning import VERSIONED
-from hashrec_spark.warehouse.records import Ingest, Lists, Model
+from hashrec_spark.warehouse.published import TABLES
+from hashrec_spark.warehouse.records import Lists, ModelRecord
+from hashrec_spark.warehouse.snapshots import Ingest
+
+_INPUTS = ("interactions", "trust", "items", "profiles", "genres")
+_SIDES = (filters.QUERIES, *rules.FILTERS)
 
 
 def destination(run: Run) -> Destination:
-    config, ingests = run.config, run.registry.all(Ingest)
+    config, registry = run.config, run.registry
     if config.export.path is None:
         raise ConfigError("There is nowhere to export to. Give --export.")
-    given = [getattr(config.input, key) for key in ("interactions", "trust", "genres")]
+    given = [getattr(config.input, key) for key in _INPUTS]
     for edition in editions_of(config.input.dataset) if config.input.dataset else ():
         given += [f"{config.input.path}/*{file}*" for file in edition.files]
-    given += [getattr(config.recommend, key) for key in ("queries", "allow", "deny", "exclude")]
-    batches = chain.from_iterable(ingest.batches for ingest in ingests)
+    for settings in (dict(config.recommend), *(lists.settings for lists in registry.all(Lists))):
+        given += [settings[key] for key in _SIDES]
+    batches = chain.from_iterable(ingest.batches for ingest in registry.all(Ingest))
     read = [entry.partition(" ")[2] for batch in batches for entry in batch.inputs]
-    kinds = (*VERSIONED, "versions", "recommendations", "forgotten", "evaluations")
+    kinds = (*VERSIONED, *TABLES, "versions", "forgotten", "evaluations", "health", "blocks")
     own = [run.warehouse.table(kind).location for kind in kinds]
     return Destination(run.spark, config.export, filter(None, (*given, *read, *own)))
 
 
-def export(run: Run) -> None:
-    """Export the lists that this run made, else the current ones."""
-    target, lists = destination(run), _lists(run)
-    if run.config.export.content == "codes":
-        target.write(_codes(run, run.registry.get(Model, lists.model)), ["entity", "id"])
-    else:
-        rows, sources = rows_of(run, lists), list(lists.layout.names[:-1])
-        if run.config.export.shape == "arrays":
-            target.write(public.as_arrays(rows, lists.layout), sources)
-        else:
-            target.write(rows, [*sources, "rank"])
-    log.info("Exported to %s", run.config.export.path)
+def export(run: Run, publish: Callable[[Run], object] | None = None) -> None:
+    """Stage the export, ``publish``, and only then put it in its place.
 
+    If users are forgotten or other lists are published meanwhile, it is written again.
+    """
+    target, registry = destination(run), run.registry
 
-def rows_of(run: Run, lists: Lists) -> DataFrame:
-    """A set of lists as the user sees it, with names where the ingest has them."""
-    rows, ingest = (
-        run.warehouse.table("lists").read_version(lists.id),
-        run.registry.get(Ingest, lists.ingest),
+    def state() -> tuple[str, set[str]]:
+        return chosen_lists(run).id, run.transaction.forgettings
+
+    def stage() -> tuple[str, set[str]]:
+        staged = state()
+        run.settle()
+        run.transaction.erase_if_overtaken()
+        _stage(run, target, chosen_lists(run))
+        return staged
+
+    try:
+        staged = stage()
+        publish(run) if publish else registry.refresh()
+        while True:
+            if state() != staged:
+                staged = stage()
+            _place(run, target)
+            run.settle()
+            registry.refresh()
+            if state() == staged:
+                break
+    finally:
+        target.discard()
+    lists = chosen_lists(run)
+    what = run.config.export.content
+    log.info(
+        "Exported %s to %s", _described(lists) if what == "lists" else f"the {what}", target.path
     )
-    labels: list[str] = []
-    if ingest.names:
-        query, target = filters.axes(ingest.layout, lists.settings["mode"])
-        spaces = (ingest.layout.keys[column] for column in (*query, target))
-        names = run.warehouse.table("names").read_version(ingest.names)
-        rows, labels = public.with_names(
-            rows, names, dict(zip(lists.layout.keys, spaces, strict=True))
-        )
-    return public.named(rows, lists.layout, labels)
 
 
-def _lists(run: Run) -> Lists:
-    """Another run's subset is exported only by a command that asks for the same subset."""
-    if run.made:
-        return run.made
-    wanted, current = run.config.recommend, run.registry.current
-    own = [lists for lists in run.registry.all(Lists) if lists.run_id == run.id]
-    if not own and not wanted.whole:
-        own = [lists for lists in run.registry.all(Lists) if lists.settings == wanted.model_dump()]
-    elif not own and current:
-        own = [run.registry.get(Lists, current.lists)]
-    if not own:
-        raise StoreError("There are no such lists to export. Run `hashrec recommend` first.")
-    return own[-1]
+def chosen_lists(run: Run) -> Lists:
+    """Those of this command or run id, else the current ones. Another run's subset is taken only
+    by a command that asks for the same subset."""
+    wanted, registry = run.config.recommend, run.registry
+    current, made = registry.current_lists, run.made
+    if made:
+        return current if made.whole and current and registry.has_seen(made) else made
+    asked = {"mode", "queries", *wanted.model_fields_set}
+    settings = rules.as_stored(wanted)
+
+    def fits(lists: Lists) -> bool:
+        return all(lists.settings.get(key, settings[key]) == settings[key] for key in asked)
+
+    own = [lists for lists in registry.all(Lists) if lists.run_id == run.id]
+    published = [current] if current else []
+    if wanted.whole:
+        found = own or published
+    else:
+        others = own or [lists for lists in registry.all(Lists) if not lists.whole]
+        further = [each for lists in own or published for each in lists.further]
+        found = sorted(filter(fits, (*others, *further)), key=lambda lists: lists.id)
+    if not found:
+        raise StoreError("There are no such lists. Run `hashrec recommend` first.")
+    return found[-1]
 
 
-def _codes(run: Run, model: Model) -> DataFrame:
+def _described(lists: Lists) -> str:
+    if queries := lists.settings["queries"]:
+        return f"the lists for {queries}"
+    return "everyone's lists" if lists.whole else f"the lists of mode {lists.mode}"
+
+
+def _place(run: Run, target: Destination) -> None:
+    try:
+        target.place()
+    except Exception:
+        if run.made:
+            log.error("The lists are stored, but not exported. `hashrec export` does that alone.")
+        raise
+
+
+def _stage(run: Run, target: Destination, lists: Lists) -> None:
+    settings, model = run.config.export, run.registry.get(ModelRecord, lists.model)
+    if settings.content == "codes":
+        target.stage(codes(run, model), ["entity", "id"])
+        return
+    rows, sources = read_lists(run.registry, lists, labelled=True), list(lists.layout.names[:-1])
+    if settings.shape == "arrays":
+        target.stage(public.as_arrays(rows, lists.layout), sources)
+    else:
+        target.stage(rows, [*sources, "rank"])
+
+
+def codes(run: Run, model: ModelRecord) -> DataFrame:
     names = dict(zip(model.layout.keys, model.layout.names, strict=True))
     entity = F.create_map(*map(F.lit, chain.from_iterable(names.items())))[F.col("space")]
     code = F.col("codes").substr(1, -(-model.settings["bits"] // 8))
     rows = run.warehouse.table("entities").read_version(model.id)
+    rows = rows.where(F.col("space").isin(*names))
     return rows.select(entity.alias("entity"), "id", code.alias("code"))

@@ -28,8 +28,7 @@ def gate(run: Run) -> Verdict | None:
     ):
         refusal = f"more than gate.max_drop below the current model's {before:.4f}"
     if refusal != verdict.refusal or verdict not in run.registry.records:
-        run.settle()
-        run.registry.add(verdict.model_copy(update={"id": new_id(), "refusal": refusal}))
+        run.record(verdict.model_copy(update={"id": new_id(), "refusal": refusal}))
     if refusal:
         raise TrainingError(
             f"Model {model.id} is not published: its NDCG@10 of {score:.4f} is {refusal}."

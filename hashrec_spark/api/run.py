@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from pyspark.sql import DataFrame, SparkSession
 
@@ -15,60 +16,82 @@ from hashrec_spark.engine.base import Engine
 from hashrec_spark.engine.choice import engine_for
 from hashrec_spark.engine.packing import View
 from hashrec_spark.engine.session import shares_local_disk, tuned
+from hashrec_spark.engine.sources import Source
 from hashrec_spark.engine.spaces import Relation
 from hashrec_spark.errors import ConfigError, StoreError
-from hashrec_spark.families import stored
-from hashrec_spark.families.base import Parameters
 from hashrec_spark.families.data import Data, prepare
-from hashrec_spark.io.table import Table
-from hashrec_spark.lists.filters import ALLOW, DENY
+from hashrec_spark.model.format import Stored
+from hashrec_spark.model.model import Model
 from hashrec_spark.tracking import Tracker
-from hashrec_spark.warehouse.batches import read_batches, sources_of
+from hashrec_spark.warehouse.batches import read_table, sources_of
 from hashrec_spark.warehouse.block_store import DeltaBlockStore
-from hashrec_spark.warehouse.records import Batch, Forgetting, Ingest, Lists, Model, Verdict, new_id
+from hashrec_spark.warehouse.records import Lists, ModelRecord, Verdict
 from hashrec_spark.warehouse.registry import Registry
+from hashrec_spark.warehouse.snapshots import Ingest
+from hashrec_spark.warehouse.transaction import Transaction
+from hashrec_spark.warehouse.versions import Record, new_id
 from hashrec_spark.warehouse.warehouse import Warehouse
 
-T = TypeVar("T")
+FIRST_CHECKPOINT = 60.0
+"""Less work than this many seconds is cheaper to do again after a kill than to commit each time."""
 
 
 class Run:
     """Opens the warehouse, and remembers what it has packed so that the next stage need not."""
 
-    def __init__(self, config: Config, spark: SparkSession) -> None:
+    def __init__(
+        self, config: Config, spark: SparkSession, frames: Mapping[str, DataFrame] | None = None
+    ) -> None:
+        """``frames`` stand in for the locations of their names, such as ``items`` or ``deny``."""
         if config.warehouse is None and not shares_local_disk(spark):
             raise ConfigError(
                 "On a cluster, ./warehouse may be a different disk on each node. Give --warehouse "
                 "a catalog.schema, a URI, or a path that every node shares."
             )
-        self.config, self.spark = config, spark
+        self.config, self.spark, self.frames = config, spark, dict(frames or {})
         self.id = config.run_id or new_id()
         self.tracker = Tracker(config.mlflow, config.name, self.id)
         self.warehouse = Warehouse(spark, config.warehouse or "./warehouse", config.name)
         self._packed: dict[str, Data] = {}
-        self.trained: dict[tuple[str, str], tuple[Data, Parameters]] = {}
+        self.trained: dict[tuple[str, str], Model] = {}
         """Models that are still in memory, by their id and their ingest's."""
-        self.chosen: Model | None = None
+        self.chosen: ModelRecord | None = None
         self.made: Lists | None = None
         """The model and the lists of this command's earlier stages."""
-        self.side_inputs: dict[str, DataFrame] = {}
+        self.continued: Lists | None = None
+        """The published lists whose rules this command inherits."""
+        self.health: dict[str, float] = {}
+        """The figures of what this command has published."""
+        self.provisional: Record | None = None
+        """A record that is dropped if the command fails."""
         self._writes: list[Future[Any]] = []
+        self._saved = time.monotonic()
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             stack.enter_context(tuned(self.spark))
             self.warehouse.prepare()
             self.registry = Registry(self.warehouse)
-            self._forgettings = self.registry.all(Forgetting)
+            self.transaction = Transaction(self.registry, self.id)
             self.engine = stack.enter_context(self.new_engine())
             self._writer = stack.enter_context(ThreadPoolExecutor(1))
             self._stack = stack.pop_all()
         return self
 
     def __exit__(self, failure: object, *_: object) -> None:
-        self._stack.close()
-        if failure is None:
-            self.settle()
+        """What a failed command has finished is recorded too, so that the next can go on."""
+        with self._stack:
+            if failure is None:
+                self.commit()
+                return
+            with suppress(Exception):
+                self.settle()
+            with suppress(Exception):  # the first failure is the one to report
+                ready = self.transaction.ready
+                ready[:] = [record for record in ready if record is not self.provisional]
+                self.registry.refresh()
+                self.transaction.erase_if_overtaken()
+                self.commit()
 
     def new_engine(self) -> Engine:
         return engine_for(self.spark, self.config.engine, DeltaBlockStore(self.warehouse))
@@ -86,13 +109,28 @@ class Run:
 
     def settle(self) -> None:
         """Wait for what ``later`` was given."""
-        while self._writes:
-            self._writes.pop(0).result()
+        writes, self._writes = self._writes, []
+        if writes:
+            writes[-1].result()
 
-    @property
-    def overtaken_by_forget(self) -> bool:
-        """Whether the registry, as last read, shows users forgotten since this run began."""
-        return any(record not in self._forgettings for record in self.registry.all(Forgetting))
+    def record(self, record: Record) -> None:
+        """Commit this once its rows are written: with the run's other records, or at once if much
+        work rests on it."""
+        self.registry.expect(record)
+        self.later(self.transaction.ready.append, record)
+        interval = self.config.train.checkpoint_seconds
+        if time.monotonic() - self._saved >= (FIRST_CHECKPOINT if interval is None else interval):
+            self._saved = time.monotonic()
+            self.later(self.transaction.commit)
+
+    def commit(
+        self, decide: Callable[[], Sequence[Record]] = tuple, keep: int | None = None
+    ) -> int:
+        self.settle()
+        self._saved = time.monotonic()
+        if self.transaction.ready or keep is not None:
+            return self.transaction.commit(decide, keep)
+        return 0
 
     def latest_ingest(self) -> Ingest:
         if ingest := self.registry.latest(Ingest, self.id):
@@ -102,9 +140,10 @@ class Run:
             "first, with the same --warehouse."
         )
 
-    def model_to_score(self) -> Model:
+    def model_to_score(self) -> ModelRecord:
         """This run's; else the newest, if it awaits publication; else the current one."""
-        model, pointer = self.chosen or self.registry.latest(Model, self.id), self.registry.current
+        model = self.chosen or self.registry.latest(ModelRecord, self.id)
+        pointer = self.registry.current
         if model is None:
             raise StoreError(
                 "There is no model yet. Run `hashrec train` first, with the same --warehouse."
@@ -114,57 +153,41 @@ class Run:
         verdicts = [v for v in self.registry.all(Verdict) if v.model == model.id]
         refused = bool(verdicts and verdicts[-1].refusal)
         waiting = model.id > pointer.id and model.started_from == pointer.model and not refused
-        return model if waiting else self.registry.get(Model, pointer.model)
+        return model if waiting else self.registry.get(ModelRecord, pointer.model)
 
     def rows(self, ingest: Ingest) -> tuple[DataFrame, DataFrame | None]:
         """Its interactions and its trust links."""
-        return self._read(ingest, read_batches)
+        rows, trust = (read_table(self.warehouse, ingest, k) for k in ("interactions", "trust"))
+        assert rows is not None
+        return rows, trust
 
-    def _read(
-        self, ingest: Ingest, read: Callable[[Table, Sequence[Batch]], T]
-    ) -> tuple[T, T | None]:
-        table = self.warehouse.table
-        with ThreadPoolExecutor() as pool:
-            trust = pool.submit(read, table("trust"), ingest.trust) if ingest.trust else None
-            rows = read(table("interactions"), ingest.interactions)
-            return rows, trust.result() if trust else None
+    def entity_tables(self, ingest: Ingest) -> tuple[DataFrame | None, DataFrame | None]:
+        """Its items and its profiles."""
+        items, profiles = (read_table(self.warehouse, ingest, k) for k in ("items", "profiles"))
+        return items, profiles
 
     def data(self, ingest: Ingest) -> Data:
         if ingest.id not in self._packed:
-            self._packed[ingest.id] = prepare(
-                self.engine, ingest.layout, *self._read(ingest, sources_of)
-            )
+            self._packed[ingest.id] = self.pack(ingest)
         return self._packed[ingest.id]
 
-    def load(
+    def pack(
         self,
-        model: Model,
         ingest: Ingest,
         extra: Mapping[str, Relation] | None = None,
         views: Mapping[str, View] | None = None,
-    ) -> tuple[Data, Parameters]:
-        """A model and an ingest, lined up with each other and with any side inputs."""
-        if (model.id, ingest.id) in self.trained and set(extra or ()) <= {ALLOW, DENY}:
-            data, parameters = self.trained[model.id, ingest.id]
-            return data.marking(extra or {}), parameters
-        relations = {
-            **stored.relations(self._entities(model, ingest), model.arrays),
-            **(extra or {}),
-        }
-        data = prepare(
-            self.engine, ingest.layout, *self._read(ingest, sources_of), relations, views
-        )
-        return data, stored.load(data, model.arrays)
+    ) -> Data:
+        def sources(kind: str) -> list[Source]:
+            batches = getattr(ingest, kind)
+            return sources_of(self.warehouse.table(kind), batches) if batches else []
 
-    def start_from(self, model: Model, ingest: Ingest) -> Parameters:
-        """A model's rows for the ids of an ingest, to train on from."""
-        return stored.load(self.data(ingest), model.arrays, self._entities(model, ingest))
+        kinds = ("items", "profiles", "guests")
+        with ThreadPoolExecutor() as pool:  # opening a table is mostly waiting
+            frames = pool.map(partial(read_table, self.warehouse, ingest), kinds)
+            rows, trust = pool.map(sources, ("interactions", "trust"))
+        tables = dict(zip(kinds, frames, strict=True))
+        return prepare(self.engine, ingest.layout, rows, trust or None, extra, views, **tables)
 
-    def _entities(self, model: Model, ingest: Ingest) -> stored.Select:
-        if model.layout.names != ingest.layout.names:
-            raise StoreError(
-                f"Model {model.id} is of {', '.join(model.layout.names)}, but the ingest is of "
-                f"{', '.join(ingest.layout.names)}. Train afresh, or use another name."
-            )
+    def stored(self, model: ModelRecord) -> Stored:
         self.settle()
-        return partial(self.warehouse.table("entities").source, [model.id])
+        return Stored(model, partial(self.warehouse.table("entities").source, [model.id]))

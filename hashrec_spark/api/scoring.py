@@ -1,82 +1,99 @@
-"""``hashrec recommend``."""
+"""Make lists and store them. ``publishing`` makes them current."""
 
 from __future__ import annotations
+
+from collections.abc import Mapping
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from hashrec_spark.api import gating, publishing
+from hashrec_spark.api import gating, rules
 from hashrec_spark.api.run import Run
-from hashrec_spark.config import validated
+from hashrec_spark.core.candidates import Origin
 from hashrec_spark.errors import DataError
-from hashrec_spark.families.choice import family_of
-from hashrec_spark.io.input.read import read_ids
-from hashrec_spark.layout import Layout
-from hashrec_spark.lists import filters, public
-from hashrec_spark.lists.lists import Origin
+from hashrec_spark.lists import filters, matches, public
+from hashrec_spark.lists.settings import RecommendSettings
+from hashrec_spark.model.model import Model
 from hashrec_spark.progress import log
-from hashrec_spark.warehouse.forgotten import Forgotten
-from hashrec_spark.warehouse.pruning import prune
-from hashrec_spark.warehouse.records import Lists, new_id
-
-
-def side_inputs(run: Run, layout: Layout) -> dict[str, DataFrame]:
-    """The queries and filters that the settings name, checked."""
-    settings = run.config.recommend
-    frames = {}
-    for name, columns in filters.side_columns(layout, settings.mode).items():
-        if (location := getattr(settings, name)) is not None:
-            titles, keys = ([names[c] for c in columns] for names in (layout.names, layout.keys))
-            frames[name] = read_ids(run.spark, location, titles, run.config.input, keys)
-    if filters.QUERIES in frames:
-        frames[filters.QUERIES] = Forgotten(run.warehouse).without(frames[filters.QUERIES], layout)
-    return frames
+from hashrec_spark.warehouse.lists import ranked_rows, write_lists
+from hashrec_spark.warehouse.records import Lists, ModelRecord
+from hashrec_spark.warehouse.snapshots import Ingest
+from hashrec_spark.warehouse.versions import new_id
 
 
 def recommend(run: Run) -> Lists:
-    """Make lists. If they are for everyone, publish them with their model."""
-    model, ingest, settings = run.model_to_score(), run.latest_ingest(), run.config.recommend
+    """The lists that the settings ask for, with the further ones if they are everyone's."""
+    record, ingest, settings = run.model_to_score(), run.latest_ingest(), run.config.recommend
+    rules.check(run, ingest)
+    sides = rules.side_inputs(run, ingest.layout, settings, ingest)
     if run.config.gate.enabled and settings.whole:
         gating.gate(run)
-    family = family_of(model.layout)
-    sides = filters.side_relations(
-        ingest.layout, settings.mode, run.side_inputs or side_inputs(run, ingest.layout)
-    )
-    data, parameters = run.load(model, ingest, *sides)
-    trained = validated(family.settings, model.settings)
-    rows = family.scorer(data, parameters, trained, settings).rows(data)
-    lists_id, table = new_id(), run.warehouse.table("lists")
-    table.add_version(lists_id, rows)
+    model = load(run, record, ingest, settings, sides)
+    matches.report(model.data)
+    lists = _store(run, record, ingest, model, settings)
+    if not lists.origins:
+        run.warehouse.table("lists").drop_versions([lists.id])
+        raise DataError("There is nothing to recommend: no query has an eligible item left.")
+    if settings.whole:
+        modes = dict.fromkeys(settings.publish)
+        further = tuple(_store(run, record, ingest, model, settings.further(m)) for m in modes)
+        kept = rules.keep_filters(run, sides)
+        lists = lists.model_copy(update={"further": further, "filters": kept})
+    run.made = lists
+    return lists
 
+
+def ranked(run: Run, record: ModelRecord, ingest: Ingest, settings: RecommendSettings) -> DataFrame:
+    """Lists that are not stored, with ids as text. Use them before the run ends."""
+    sides = rules.side_inputs(run, ingest.layout, settings, ingest)
+    model, tables = load(run, record, ingest, settings, sides), run.entity_tables(ingest)
+    rows = model.lists(settings, *tables).rows(model.data).frame()
     layout = public.list_layout(ingest.layout, settings.mode)
-    typed = dict(zip(layout.keys, layout.id_types, strict=True))
+    layout = layout.model_copy(update={"id_types": ("string",) * len(layout.names)})
+    return public.with_columns(public.named(rows, layout), layout, settings, tables[0])
+
+
+def load(
+    run: Run,
+    record: ModelRecord,
+    ingest: Ingest,
+    settings: RecommendSettings,
+    sides: Mapping[str, DataFrame],
+) -> Model:
+    """A model and an ingest, lined up with each other and with any side inputs."""
+    extra, views = filters.side_relations(ingest.layout, settings.mode, sides)
+    if (record.id, ingest.id) in run.trained and set(extra) <= {filters.ALLOW, filters.DENY}:
+        return run.trained[record.id, ingest.id].marking(extra)
+    return Model.load(lambda *more: run.pack(ingest, *more), run.stored(record), extra, views)
+
+
+def _store(
+    run: Run, record: ModelRecord, ingest: Ingest, model: Model, settings: RecommendSettings
+) -> Lists:
+    version = new_id()
+    rows = model.lists(settings, *run.entity_tables(ingest)).rows(model.data)
+    lists = Lists(
+        id=version,
+        run_id=run.id,
+        model=record.id,
+        ingest=ingest.id,
+        layout=public.list_layout(ingest.layout, settings.mode),
+        settings=rules.as_stored(settings),
+        whole=settings.whole,
+        origins={},
+        columns=write_lists(run.warehouse, version, rows, ingest.layout, settings.mode),
+    )
+    typed = dict(zip(lists.layout.keys, lists.layout.id_types, strict=True))
     counts = [F.count_if(F.col("origin") == origin.name).alias(origin.name) for origin in Origin]
     counts += [F.count_if(public.misfits(key, kind)).alias(key) for key, kind in typed.items()]
-    found = table.read_version(lists_id).agg(*counts).collect()[0]
+    found = ranked_rows(run.warehouse, lists).agg(*counts).collect()[0]
     origins = {origin.name: found[origin.name] for origin in Origin if found[origin.name]}
-    if not origins:
-        table.drop_versions([lists_id])
-        raise DataError("There is nothing to recommend: no query has an eligible item left.")
-    id_types = tuple("string" if found[key] else kind for key, kind in typed.items())
-    record = run.made = Lists(
-        id=lists_id,
-        run_id=run.id,
-        model=model.id,
-        ingest=ingest.id,
-        layout=layout.model_copy(update={"id_types": id_types}),
-        settings=settings.model_dump(),
-        whole=settings.whole,
-        origins=origins,
-    )
     log.info(
-        "%s rows: %s",
+        "%s%s rows: %s",
+        "" if settings.mode == "items" else f"{settings.mode}: ",
         f"{sum(origins.values()):,}",
-        ", ".join(f"{n:,} {o}" for o, n in origins.items()),
+        ", ".join(f"{n:,} {origin}" for origin, n in origins.items()) or "no list has an entry",
     )
-    run.settle()
-    if settings.whole:
-        publishing.publish(run, record, {model.started_from, model.id})
-    else:
-        run.registry.add(record)
-        run.later(prune, run.registry, run.config.keep)
-    return record
+    id_types = tuple("string" if found[key] else kind for key, kind in typed.items())
+    layout = lists.layout.model_copy(update={"id_types": id_types})
+    return lists.model_copy(update={"layout": layout, "origins": origins})

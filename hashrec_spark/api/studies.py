@@ -10,8 +10,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from hashrec_spark.api.ingesting import take_back
+from hashrec_spark.api.rules import side_inputs
 from hashrec_spark.api.run import Run
-from hashrec_spark.api.scoring import side_inputs
 from hashrec_spark.errors import ConfigError, DataError
 from hashrec_spark.evaluation import results, splits
 from hashrec_spark.evaluation.holdout import Holdout, tested
@@ -44,7 +44,7 @@ class Study:
                     "evaluate.protocol = own_items makes no lists for rules to act on."
                 )
         tables.check(self.recommend, None, None)
-        self._filters = side_inputs(run, layout)
+        self._filters = side_inputs(run, layout, config.recommend, ingest)
         self._filters.pop("queries", None)
 
     def split(self, seed: int) -> Split:

@@ -7,40 +7,45 @@ import json
 import time
 from typing import TypeVar
 
-from hashrec_spark.api.run import Run
+from hashrec_spark.api.run import FIRST_CHECKPOINT, Run
 from hashrec_spark.config import validated
 from hashrec_spark.errors import ConfigError, DataError, StoreError
-from hashrec_spark.families import base, stored
-from hashrec_spark.families.base import Fitted, Parameters, Trainer
 from hashrec_spark.families.choice import family_of
-from hashrec_spark.families.data import INTERACTIONS, Data
+from hashrec_spark.families.data import INTERACTIONS
 from hashrec_spark.families.settings import ModelSettings
+from hashrec_spark.model.model import Model
 from hashrec_spark.progress import log
-from hashrec_spark.warehouse.records import Checkpoint, Ingest, Model, Publication
+from hashrec_spark.warehouse.forgotten import Forgotten
+from hashrec_spark.warehouse.records import Checkpoint, ModelRecord, Publication
+from hashrec_spark.warehouse.snapshots import Ingest
 
-M = TypeVar("M", bound=Model)
-_FIRST_CHECKPOINT = 60.0
+M = TypeVar("M", bound=ModelRecord)
 _WORK_PER_CHECKPOINT = 25
 _BYTES_A_SECOND = 20e6  # a low guess at a checkpoint's speed, until one has been timed
 
 
-def train(run: Run) -> Model:
+def train(run: Run) -> ModelRecord:
     ingest, current = run.latest_ingest(), run.registry.current_model
-    family = family_of(ingest.layout)
-    settings = run.config.model_settings(family.settings)
+    settings = run.config.model_settings(family_of(ingest.layout).settings)
     warm = current if run.config.train.warm_start else None
     job = _Job(run, ingest, settings, current, "warm" if warm else "fresh", warm)
-    if finished := job.earlier(Model):
+    if finished := job.earlier(ModelRecord):
         return finished
     if checkpoint := job.earlier(Checkpoint):
         log.info("Resuming from checkpoint %s", checkpoint.id)
     origin = checkpoint or warm
-    data = run.data(ingest)
-    trainer = family.trainer(data, settings, run.start_from(origin, ingest) if origin else None)
-    return job.finish(data, base.train(trainer, _Checkpoints(job, data)))
+    start = run.stored(origin) if origin else None
+    return job.finish(Model.fit(run.data(ingest), settings, start, _Checkpoints(job)))
 
 
-def model_to_update(run: Run, ingest: Ingest) -> Model:
+def adopt(run: Run, model: Model) -> ModelRecord:
+    """Store a model that was trained elsewhere on the rows of the latest ingest."""
+    job = _Job(run, run.latest_ingest(), model.settings, run.registry.current_model, run.id, None)
+    run.chosen = job.store(ModelRecord, model, foreign=True)
+    return run.chosen
+
+
+def model_to_update(run: Run, ingest: Ingest) -> ModelRecord:
     """The current model, if this ingest can update it."""
     if (current := run.registry.current_model) is None:
         raise StoreError("There is no current model to update. Start with `hashrec run`.")
@@ -53,26 +58,22 @@ def model_to_update(run: Run, ingest: Ingest) -> Model:
     return current
 
 
-def update(run: Run) -> Model:
+def update(run: Run) -> ModelRecord:
     ingest = run.latest_ingest()
     current = model_to_update(run, ingest)
-    family = family_of(current.layout)
-    settings = validated(family.settings, current.settings)
-    wanted = validated(family.settings, current.settings | run.config.model, "model")
+    settings = current.trained_with
+    wanted = validated(type(settings), current.settings | run.config.model, "model")
     if differing := [key for key, value in wanted if value != getattr(settings, key)]:
         raise ConfigError(
             f"An update keeps the current model's settings, and model.{differing[0]} differs. "
             "Train afresh with `hashrec run`."
         )
     job = _Job(run, ingest, settings, current, "update", current)
-    if finished := job.earlier(Model):
+    if finished := job.earlier(ModelRecord):
         return finished
-    data = run.data(ingest)
-    fitted = family.fold_in(data, settings, run.start_from(current, ingest))
-    log.info(
-        "%s", ", ".join(f"{n:,} {what.replace('_', ' ')}" for what, n in fitted.figures.items())
-    )
-    return job.finish(data, fitted)
+    model = Model.update(run.data(ingest), run.stored(current))
+    log.info("%s", ", ".join(f"{n:,} {key.replace('_', ' ')}" for key, n in model.figures.items()))
+    return job.finish(model)
 
 
 class _Job:
@@ -83,15 +84,15 @@ class _Job:
         run: Run,
         ingest: Ingest,
         settings: ModelSettings,
-        current: Model | None,
+        current: ModelRecord | None,
         method: str,
-        origin: Model | None,
+        origin: ModelRecord | None,
     ) -> None:
         self.run, self.ingest, self.settings = run, ingest, settings
         self.started_from = current.id if current else None
         described = [
             [batch.id for batch in ingest.batches],
-            ingest.layout.values,
+            [ingest.layout.values, ingest.layout.goal],
             settings.model_dump(),
             run.config.engine.block_size,
             method,
@@ -111,58 +112,51 @@ class _Job:
             and record.id not in published
             and (kind is Checkpoint or self.run.config.run_id in (None, record.run_id))
         ]
-        if found and kind is Model:
+        if found and kind is ModelRecord:
             log.info("Model %s is already trained on these rows and settings", found[-1].id)
             self.run.chosen = found[-1]
         return found[-1] if found else None
 
-    def record(self, kind: type[M], fitted: Fitted) -> M:
-        return kind(
-            run_id=self.run.id,
+    def store(self, kind: type[M], model: Model, foreign: bool = False) -> M:
+        """A ``foreign`` model may have learned users who are forgotten here."""
+        run = self.run
+        record = kind(
+            **dict(model.describe()),
+            run_id=run.id,
             ingest=self.ingest.id,
             started_from=self.started_from,
-            family=family_of(self.ingest.layout).name,
-            settings=self.settings.model_dump(),
-            layout=self.ingest.layout,
             fingerprint=self.fingerprint,
-            arrays=stored.describe(fitted.parameters),
-            figures=fitted.figures,
         )
+        table = run.warehouse.table("entities")
+        run.later(lambda: table.add_version(record.id, model.rows()))
+        if foreign and (forgotten := Forgotten(run.warehouse)).table.exists():
+            run.later(forgotten.erase, run.transaction.user_keys)
+        run.record(record)
+        return record
 
-    def write(self, record: Model, data: Data, parameters: Parameters) -> None:
-        rows = stored.to_rows(data, parameters)
-        self.run.warehouse.table("entities").add_version(record.id, rows)
-        self.run.registry.add(record)
-
-    def finish(self, data: Data, fitted: Fitted) -> Model:
-        record = self.run.chosen = self.record(Model, fitted)
-        self.run.registry.expect(record)
-        self.run.later(self.write, record, data, fitted.parameters)
-        self.run.trained[record.id, self.ingest.id] = data, fitted.parameters
+    def finish(self, model: Model) -> ModelRecord:
+        record = self.run.chosen = self.store(ModelRecord, model)
+        self.run.trained[record.id, self.ingest.id] = model
         return record
 
 
 class _Checkpoints:
     """Called after each iteration. Saves often enough to matter, and rarely enough not to."""
 
-    def __init__(self, job: _Job, data: Data) -> None:
-        self.job, self.data = job, data
-        self.since, self.cost = time.monotonic(), 0.0
+    def __init__(self, job: _Job) -> None:
+        self.job, self.since, self.cost = job, time.monotonic(), 0.0
 
-    def __call__(self, trainer: Trainer) -> None:
+    def __call__(self, state: Model) -> None:
         run, started = self.job.run, time.monotonic()
-        state = trainer.parameters()
-        cost = (
-            self.cost or 2 + sum(rows.nbytes for rows in state.entities.values()) / _BYTES_A_SECOND
-        )
+        size = sum(rows.nbytes for rows in state.parameters.entities.values())
         interval = run.config.train.checkpoint_seconds
         if interval is None:
-            interval = max(_FIRST_CHECKPOINT, _WORK_PER_CHECKPOINT * cost)
+            cost = self.cost or 2 + size / _BYTES_A_SECOND
+            interval = max(FIRST_CHECKPOINT, _WORK_PER_CHECKPOINT * cost)
         if started - self.since < interval:
             return
-        run.settle()
-        record = self.job.record(Checkpoint, Fitted(state, {}))
-        self.job.write(record, self.data, state)
+        record = self.job.store(Checkpoint, state)
+        run.commit()
         log.info("Saved checkpoint %s", record.id)
         self.since = time.monotonic()
         self.cost = self.since - started

@@ -6,6 +6,7 @@ import re
 import shutil
 import uuid
 from abc import ABC, abstractmethod
+from contextlib import closing
 from pathlib import Path
 
 from pyspark.sql import SparkSession
@@ -29,7 +30,10 @@ class Files(ABC):
 
     @abstractmethod
     def upload(self, local: Path, path: str) -> None:
-        """Move a local file there."""
+        """Move a local file or folder there."""
+
+    @abstractmethod
+    def read_text(self, path: str) -> str: ...
 
     @abstractmethod
     def rename(self, source: str, target: str) -> None: ...
@@ -73,6 +77,16 @@ def files_of(spark: SparkSession, location: str) -> Files:
     return _Local(location) if default.path.startswith("file:") else default
 
 
+def require_lasting(files: Files, by_spark: bool) -> None:
+    """On Databricks, Python takes most bare paths for the driver's disk, and Spark for DBFS."""
+    roots = ("/Volumes/",) if by_spark else ("/Volumes/", "/Workspace/", "/dbfs/")
+    if on_databricks() and isinstance(files, _Local) and not files.path.startswith(roots):
+        raise ConfigError(
+            f"On Databricks, {files.path} would be lost with the cluster. Export to a path under "
+            f"{' or '.join(roots)}, or to a table."
+        )
+
+
 def on_local_disk(spark: SparkSession, path: str) -> bool:
     """Whether Spark, its tasks and this process all find the same files at an absolute path."""
     return shares_local_disk(spark) and isinstance(files_of(spark, path), _Local)
@@ -91,7 +105,14 @@ class _Local(Files):
 
     def upload(self, local: Path, path: str) -> None:
         Path(path).parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(local, path, shutil.copyfile)  # a volume may refuse to set times and modes
+        if local.is_dir():
+            for entry in local.iterdir():
+                self.upload(entry, f"{path}/{entry.name}")
+        else:
+            shutil.move(local, path, shutil.copyfile)  # a volume may refuse to set times and modes
+
+    def read_text(self, path: str) -> str:
+        return Path(path).read_text("utf-8")
 
     def rename(self, source: str, target: str) -> None:
         Path(source).replace(target)
@@ -99,8 +120,8 @@ class _Local(Files):
     def remove(self, path: str) -> None:
         if Path(path).is_dir():
             shutil.rmtree(path)
-        else:
-            Path(path).unlink(missing_ok=True)
+        elif Path(path).exists():
+            Path(path).unlink()
 
     def replace_with(self, staged: str) -> None:
         if Path(staged).is_dir():
@@ -132,6 +153,10 @@ class _Hadoop(Files):
 
     def upload(self, local: Path, path: str) -> None:
         self._system.moveFromLocalFile(self._path(f"file:{local}"), self._path(path))
+
+    def read_text(self, path: str) -> str:
+        with closing(self._system.open(self._path(path))) as stream:
+            return bytes(stream.readAllBytes()).decode()
 
     def rename(self, source: str, target: str) -> None:
         if not self._system.rename(self._path(source), self._path(target)):

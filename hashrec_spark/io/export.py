@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-import csv
 import re
 import tempfile
-from collections.abc import Iterable
+import uuid
+from collections.abc import Callable, Iterable
 from fnmatch import fnmatch
+from functools import cached_property, partial
 from pathlib import Path
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-from pyspark.sql import Column, DataFrame, SparkSession
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from hashrec_spark.engine.blobs import stream
-from hashrec_spark.engine.files import files_of
+from hashrec_spark.engine.failures import cause_of
+from hashrec_spark.engine.files import Files, files_of, require_lasting
+from hashrec_spark.engine.session import is_connect, on_databricks, shares_local_disk
 from hashrec_spark.errors import ConfigError
+from hashrec_spark.io.export_files import CSV, as_text, write_file
 from hashrec_spark.io.local_table import table_at
 from hashrec_spark.io.table import Table
 from hashrec_spark.lists.public import for_delta
@@ -25,12 +28,10 @@ from hashrec_spark.locations import absolute, is_catalog_name, is_uri, name_part
 
 _MARK = "_HASHREC_EXPORT"
 _SPARKS_OWN = re.compile(rf"\.?(part-\d+-.*|_SUCCESS|_(started|committed)_\w+|{_MARK})(\.crc)?")
-_FORMULA = r"(?s)^(=|[+\-@].*[(|!])"
-_CSV = {"escape": '"', "ignoreLeadingWhiteSpace": "false", "ignoreTrailingWhiteSpace": "false"}
 
 
 class Destination:
-    """Refuses at once what it would refuse after the work."""
+    """An export is staged beside its place, and put there only when the caller says so."""
 
     def __init__(
         self, spark: SparkSession, settings: ExportSettings, protected: Iterable[str]
@@ -38,49 +39,116 @@ class Destination:
         """``protected`` are the run's inputs and its own tables."""
         assert settings.path is not None
         self.spark, self.settings, self.path = spark, settings, settings.path
-        delta = settings.kind == "delta"
+        self.kind = "model" if settings.content == "model" else settings.kind
+        delta = self.kind == "delta"
+        self.by_spark = self.kind != "model" and not settings.single_file
         self.in_catalog = delta and is_catalog_name(self.path) and not self.path.endswith(".delta")
+        self._staged: str | DataFrame | None = None
         for location in protected:
             if _overlap(self.path, location, self.in_catalog):
                 raise ConfigError(
                     f"Cannot export to {self.path}: this run reads or keeps {location}."
                 )
+        if not delta:
+            require_lasting(self._files, self.by_spark)
         self._check()
 
-    def write(self, rows: DataFrame, order: list[str]) -> None:
+    def probe(self) -> None:
+        """Write there and take it back, so that what would fail after the work fails before it."""
+        try:
+            if self.kind == "delta":
+                self._probe_table()
+            elif self.by_spark and not shares_local_disk(self.spark):
+                self.stage(self.spark.range(1, numPartitions=1), [])
+            else:
+                self._upload(Path.touch)
+        except (OSError, PySparkException, Py4JJavaError) as error:
+            raise ConfigError(f"Cannot export to {self.path}. {cause_of(error)}") from error
+        finally:
+            self.discard()
+
+    def stage(self, rows: DataFrame, order: list[str]) -> None:
         """A single file is sorted by the columns ``order``."""
-        self._check()
-        kind = self.settings.kind
-        if kind == "delta":
+        self.discard()
+        if self.kind == "delta":  # one commit replaces a table, so there is nothing to write yet
             rows = for_delta(rows)
             marked = (F.col(quote(n)).alias(n, metadata={_MARK: True}) for n in rows.columns)
-            self._table().replace(rows.select(*marked))
+            self._staged = rows.select(*marked)
             return
-        if self.settings.single_file:
+        if not self.by_spark:
             rows = rows.orderBy(*map(quote, order))
-        if kind != "parquet":
-            rows = rows.select(*(_as_text(name, type_, kind) for name, type_ in rows.dtypes))
-        files = files_of(self.spark, self.path)
-        staged = files.beside()
-        try:
-            with tempfile.TemporaryDirectory() as scratch:
-                local = Path(scratch, "export")
-                if self.settings.single_file:
-                    _write_file(rows, kind, local)
-                    files.upload(local, staged)
-                else:
-                    writer = rows.write.options(header=True, **_CSV)
-                    writer.format("json" if kind == "jsonl" else kind).save(staged)
-                    local.touch()
-                    files.upload(local, f"{staged}/{_MARK}")
-            files.replace_with(staged)
-        finally:
-            files.remove(staged)
+        if self.kind != "parquet":
+            rows = rows.select(*(as_text(name, type_, self.kind) for name, type_ in rows.dtypes))
+        if not self.by_spark:
+            self._upload(partial(write_file, rows, self.kind))
+            return
+        self._staged = staged = self._files.beside()
+        writer = rows.write.options(header=True, **CSV)
+        writer.format("json" if self.kind == "jsonl" else self.kind).save(staged)
+        if not any(
+            name.startswith("part-") for name in files_of(self.spark, staged).listing() or ()
+        ):
+            raise ConfigError(
+                f"Cannot export a folder to {self.path}: Spark and this process see different "
+                "disks there. Export one file, a table, or to a place that they share."
+            )
+        self._upload(Path.touch, f"{staged}/{_MARK}")
 
-    def _table(self) -> Table:
+    def stage_folder(self, fill: Callable[[Path], object]) -> None:
+        """``fill`` writes files into an empty local folder."""
+
+        def marked(folder: Path) -> None:
+            folder.mkdir()
+            fill(folder)
+            (folder / _MARK).write_text("\n".join(entry.name for entry in folder.iterdir()))
+
+        self.discard()
+        self._upload(marked)
+
+    def place(self) -> None:
+        assert self._staged is not None
+        self._check()
+        if isinstance(self._staged, str):
+            self._files.replace_with(self._staged)
+        else:
+            self._table(self.path).replace(self._staged)
+        self._staged = None
+
+    def discard(self) -> None:
+        staged, self._staged = self._staged, None
+        if isinstance(staged, str):
+            self._files.remove(staged)
+
+    @cached_property
+    def _files(self) -> Files:
+        return files_of(self.spark, self.path)
+
+    def _upload(self, write: Callable[[Path], object], path: str | None = None) -> None:
+        if path is None:
+            self._staged = path = self._files.beside()
+        with tempfile.TemporaryDirectory() as scratch:
+            write(local := Path(scratch, "export"))
+            self._files.upload(local, path)
+
+    def _table(self, location: str) -> Table:
         if self.in_catalog:
-            return Table(self.spark, quote(*name_parts(self.path)), in_catalog=True)
-        return table_at(self.spark, absolute(self.path))
+            return Table(self.spark, quote(*name_parts(location)), in_catalog=True)
+        return table_at(self.spark, absolute(location))
+
+    def _probe_table(self) -> None:
+        if self._shares_files:
+            self._upload(Path.touch)
+        elif (table := self._table(self.path)).exists():
+            table.delete("false")
+        elif self.in_catalog:
+            name = quote(*name_parts(self.path)[:-1], f"hashrec_probe_{uuid.uuid4().hex}")
+            self._table(name).replace(self.spark.range(0))
+            self.spark.sql(f"DROP TABLE {name}")
+
+    @property
+    def _shares_files(self) -> bool:
+        """Whether this process sees the folder of a Delta table as Spark does."""
+        return not (self.in_catalog or is_connect(self.spark) or on_databricks())
 
     def _check(self) -> None:
         if not self._replaceable():
@@ -90,17 +158,20 @@ class Destination:
             )
 
     def _replaceable(self) -> bool:
-        if self.settings.kind == "delta":
-            if (earlier := self._table().find()) is not None:
+        if self.kind == "delta":
+            if (earlier := self._table(self.path).find()) is not None:
                 return all(_MARK in field.metadata for field in earlier.schema)
-            if self.in_catalog or is_uri(self.path):  # Delta itself refuses a folder in use
-                return True
-        files = files_of(self.spark, self.path)
-        names = files.listing()
-        if self.settings.single_file and self.settings.kind != "delta":
+            return self.in_catalog or is_uri(self.path) or self._is_free()
+        names = self._files.listing()
+        if not (self.by_spark or self.kind == "model"):
             return names is None
-        own = bool(names and _MARK in names and all(map(_SPARKS_OWN.fullmatch, names)))
-        return not files.is_file() and (not names or (own and self.settings.kind != "delta"))
+        if not names or _MARK not in names:
+            return self._is_free()
+        own = {_MARK, *self._files.read_text(f"{self._files.path}/{_MARK}").splitlines()}
+        return all(name in own or _SPARKS_OWN.fullmatch(name) for name in names)
+
+    def _is_free(self) -> bool:
+        return not (self._files.is_file() or self._files.listing())
 
 
 def _overlap(path: str, other: str, in_catalog: bool) -> bool:
@@ -110,31 +181,3 @@ def _overlap(path: str, other: str, in_catalog: bool) -> bool:
     a, b = (re.sub(r"^file:(//)?", "", location).rstrip("/") for location in (path, other))
     a, b = (p if is_uri(p) else str(Path(absolute(p)).resolve()) for p in (a, b))
     return f"{a}/".startswith(f"{b}/") or b.startswith(f"{a}/") or fnmatch(a, b)
-
-
-def _as_text(name: str, type_: str, kind: str) -> Column:
-    """Bytes become hex. In CSV, an apostrophe keeps a spreadsheet from running a formula."""
-    cell = F.col(quote(name))
-    if type_ == "binary":
-        return F.hex(cell).alias(name)
-    if kind != "csv":
-        return cell
-    if type_ == "string":
-        cell = F.when(cell.rlike(_FORMULA), F.concat(F.lit("'"), cell)).otherwise(cell)
-    return cell.alias(f"'{name}" if re.match(_FORMULA, name) else name)
-
-
-def _write_file(rows: DataFrame, kind: str, path: Path) -> None:
-    """Through the driver, a partition at a time."""
-    if kind == "parquet":
-        schema = rows.limit(0).toArrow().schema
-        with pq.ParquetWriter(path, schema) as writer:
-            for batch in stream(rows):
-                writer.write_table(pa.Table.from_batches([batch]).cast(schema))
-        return
-    line = F.to_csv(F.struct("*"), _CSV) if kind == "csv" else F.to_json(F.struct("*"))
-    with path.open("w", encoding="utf-8", newline="") as file:
-        if kind == "csv":
-            csv.writer(file, lineterminator="\n").writerow(rows.columns)
-        for batch in stream(rows.select(line)):
-            file.writelines(f"{text}\n" for text in batch.column(0).to_pylist())

@@ -31,14 +31,16 @@ from pyspark.sql.types import StringType, StructField, StructType
 from hashrec_spark.engine.base import BlockRows
 from hashrec_spark.engine.blobs import map_batches
 from hashrec_spark.engine.files import on_local_disk
+from hashrec_spark.engine.session import unmeasured
 from hashrec_spark.engine.sources import ParquetFiles, Source
 from hashrec_spark.errors import StoreError
 from hashrec_spark.io import parquet
-from hashrec_spark.io.table import APPLICATION, NO_STATISTICS, VERSION, Table
+from hashrec_spark.io.table import APPLICATION, NO_STATISTICS, VERSION, Table, Writable
 
 # Spark takes other characters for a glob, or the library for an escape.
 _PLAIN = re.compile(r"/[\w /.,()+=@~-]+")
-_ATTEMPTS = 100
+# The library's own retry checks less than Delta's, and would make a new table a second time.
+_ONE_TRY = partial(CommitProperties, max_commit_retries=0)
 _linking_devices: set[int] = set()
 
 
@@ -65,6 +67,9 @@ def _require_hard_links(path: Path) -> None:
 
 
 class LocalTable(Table):
+    attempts = 100
+    sha256 = "encode(sha256({}), 'hex')"
+
     def is_plain(self) -> bool:
         if not _PLAIN.fullmatch(str(Path(self.location).resolve())):
             return False
@@ -84,6 +89,9 @@ class LocalTable(Table):
     def find(self) -> DataFrame | None:
         return self.read() if self.exists() else None
 
+    def columns(self) -> list[str]:
+        return _schema(log).names if (log := self._log()) else []
+
     def read(self, commit: int | None = None) -> DataFrame:
         log = self._log(commit)
         if log is None or log.metadata().partition_columns:
@@ -102,34 +110,39 @@ class LocalTable(Table):
     def source(self, versions: Collection[str], columns: Mapping[str, str], **equal: str) -> Source:
         return ParquetFiles(_files(DeltaTable(self.location), versions), columns, equal)
 
-    def add_version(self, version: str, rows: DataFrame | BlockRows) -> None:
-        self._write(rows, "append", version=version)
-
-    def append(self, rows: DataFrame | pa.Table, sequence: int | None = None) -> None:
-        self._write(rows, "append", sequence)
-
-    def replace(self, rows: DataFrame, sequence: int | None = None) -> None:
-        if "timestamp_ntz" in rows.schema.simpleString():  # a type that plain tables lack
-            super().replace(rows, sequence)
-        else:
-            self._write(rows, "overwrite", sequence)
-
-    def delete(self, condition: str) -> None:
-        self._retrying(lambda: DeltaTable(self.location).delete(condition))
-
     def _log(self, commit: int | None = None) -> DeltaTable | None:
         try:
             return DeltaTable(self.location, commit) if Path(self.location).is_dir() else None
         except TableNotFoundError:
             return None
 
+    def _commit(self, commit: Callable[[], object]) -> None:
+        super()._commit(commit)
+        # The commit may have made a checkpoint, of which Hadoop's checksum would know nothing.
+        Path(self.location, "_delta_log", "._last_checkpoint.crc").unlink(missing_ok=True)
+
+    def _is_conflict(self, error: Exception) -> bool:
+        return isinstance(error, CommitFailedError)
+
+    def _delete(self, condition: str) -> None:
+        DeltaTable(self.location).delete(condition, commit_properties=_ONE_TRY())
+
+    def _delete_matching(self, other: Table, condition: str) -> None:
+        rows, log = pa.Table.from_pylist(other.collect()), DeltaTable(self.location)
+        merge = log.merge(rows, condition, "other", "own", commit_properties=_ONE_TRY())
+        merge.when_matched_delete().execute()
+
+    def _blank(self, column: str, where: str) -> None:
+        log = DeltaTable(self.location)
+        log.update({column: "NULL"}, predicate=where, commit_properties=_ONE_TRY())
+
     def _write(
-        self,
-        rows: DataFrame | BlockRows | pa.Table,
-        mode: str,
-        sequence: int | None = None,
-        version: str | None = None,
+        self, rows: Writable, mode: str, sequence: int | None = None, version: str | None = None
     ) -> None:
+        if isinstance(rows, DataFrame) and "timestamp_ntz" in rows.schema.simpleString():
+            # Plain tables lack this type.
+            Table(self.spark, self.location, False)._write(rows, mode, sequence, version)
+            return
         folder = f"{VERSION}={version}/" if version else ""
         schema, written = _write_files(Path(self.location, folder), rows)
         if mode == "append":  # a column keeps no note of the input that it came from
@@ -142,21 +155,9 @@ class LocalTable(Table):
             for name, size, count in written
         ]
         own = Schema.from_json(schema.toNullable().json())
-        self._retrying(partial(self._commit, files, own, mode, list(partition), sequence))
+        self._commit(partial(self._add, files, own, mode, list(partition), sequence))
 
-    def _retrying(self, commit: Callable[[], object]) -> None:
-        """A commit that lost to another run's changed nothing, so it is safe to make again."""
-        for attempts_left in reversed(range(_ATTEMPTS)):
-            try:
-                commit()
-                break
-            except CommitFailedError:
-                if not attempts_left:
-                    raise
-        # The commit may have made a checkpoint, of which Hadoop's checksum would know nothing.
-        Path(self.location, "_delta_log", "._last_checkpoint.crc").unlink(missing_ok=True)
-
-    def _commit(
+    def _add(
         self,
         files: list[AddAction],
         schema: Schema,
@@ -165,8 +166,7 @@ class LocalTable(Table):
         sequence: int | None,
     ) -> None:
         numbered = [] if sequence is None else [Transaction(APPLICATION, sequence)]
-        # The library's own retry would make a table that another run has just made a second time.
-        properties = CommitProperties(app_transactions=numbered, max_commit_retries=0)
+        properties = _ONE_TRY(app_transactions=numbered)
         if (log := self._log()) is None:
             try:
                 create_table_with_add_actions(
@@ -210,13 +210,12 @@ def _files(log: DeltaTable, versions: Collection[str]) -> list[str]:
     return sorted(log.file_uris(file_pruning_predicate=[(VERSION, "in", list(versions))]))
 
 
-def _write_files(
-    folder: Path, rows: DataFrame | BlockRows | pa.Table
-) -> tuple[StructType, list[parquet.Written]]:
+def _write_files(folder: Path, rows: Writable) -> tuple[StructType, list[parquet.Written]]:
     if isinstance(rows, pa.Table):
         return from_arrow_schema(rows.schema), parquet.write_file(folder, rows.to_batches())
     if isinstance(rows, BlockRows):
         each = rows.blocks.map(partial(parquet.write_block, folder, rows.function))
         return cast(StructType, StructType.fromDDL(rows.schema)), list(chain.from_iterable(each))
-    found = map_batches(rows, partial(parquet.write_partition, folder), parquet.WRITTEN).collect()
-    return rows.schema, [parquet.Written(*row) for row in found]
+    written = map_batches(rows, partial(parquet.write_partition, folder), parquet.WRITTEN)
+    with unmeasured(rows.sparkSession, rows):
+        return rows.schema, [parquet.Written(*row) for row in written.collect()]

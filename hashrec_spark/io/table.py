@@ -1,16 +1,15 @@
-"""A Delta table, through Spark."""
+"""A Delta table, through Delta's Spark connector."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, TypeAlias
 
 import pyarrow as pa
-from py4j.protocol import Py4JJavaError
-from pyspark.errors import AnalysisException, PySparkException
-from pyspark.sql import DataFrame, DataFrameWriter, SparkSession
+from pyspark.errors import AnalysisException
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from hashrec_spark.engine.base import BlockRows
@@ -23,8 +22,13 @@ APPLICATION = "hashrec"
 """Whose sequence numbers Delta keeps."""
 NO_STATISTICS = {"delta.dataSkippingNumIndexedCols": "0"}
 """A version is always read whole, so statistics on its files would only slow the write."""
-_ATTEMPTS = 4
-_CONFLICTS = ("DELTA_CONCURRENT", "DELTA_PROTOCOL_CHANGED", "DELTA_METADATA_CHANGED")
+Writable: TypeAlias = "DataFrame | BlockRows | pa.Table"
+_CONFLICTS = (
+    "DELTA_CONCURRENT",
+    "DELTA_PROTOCOL_CHANGED",
+    "DELTA_METADATA_CHANGED",
+    "TABLE_OR_VIEW_ALREADY_EXISTS",  # another run has just made the table that this one appends to
+)
 _ABSENT = {
     "PATH_NOT_FOUND",
     "TABLE_OR_VIEW_NOT_FOUND",
@@ -43,7 +47,7 @@ def literal(text: str) -> str:
 
 
 def one_of(column: str, texts: Collection[str]) -> str:
-    return f"{quote(column)} IN ({', '.join(map(literal, sorted(texts)))})"
+    return f"{quote(column)} IN ({', '.join(map(literal, sorted(texts)))})" if texts else "false"
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,8 @@ class Table:
     location: str
     """A path, or a quoted catalog name."""
     in_catalog: bool
+    attempts: ClassVar[int] = 6
+    sha256: ClassVar[str] = "sha2({}, 256)"
 
     @property
     def sql_name(self) -> str:
@@ -78,6 +84,10 @@ class Table:
     def exists(self) -> bool:
         return self.find() is not None
 
+    def columns(self) -> list[str]:
+        rows = self.find()
+        return [] if rows is None else rows.columns
+
     def collect(self) -> list[dict[str, Any]]:
         """The rows of a small table, if there is one."""
         rows = self.find()
@@ -93,57 +103,76 @@ class Table:
         """Some columns under new names, of the rows with these values, for the engine to read."""
         return selected(self.read_versions(versions), columns, **equal)
 
-    def add_version(self, version: str, rows: DataFrame | BlockRows) -> None:
-        rows = rows.frame() if isinstance(rows, BlockRows) else rows
-        options = {"mergeSchema": "true", **NO_STATISTICS}
-        rows = rows.withColumn(VERSION, F.lit(version))
-        writes = [rows]
-        # Spark reports no observation from the write that creates a catalog table.
-        if self.in_catalog and not self.exists():
-            writes.insert(0, self.spark.createDataFrame([], rows.schema))
-        for part in writes:
-            self._save(part.write.partitionBy(VERSION).mode("append").options(**options))
+    def add_version(self, version: str, rows: Writable) -> None:
+        self._write(rows, "append", version=version)
+
+    def append(self, rows: Writable, sequence: int | None = None) -> None:
+        """Add rows. With a ``sequence``, do nothing if a write with one as high came first."""
+        self._write(rows, "append", sequence)
+
+    def replace(self, rows: DataFrame, sequence: int | None = None) -> None:
+        self._write(rows, "overwrite", sequence)
 
     def drop_versions(self, versions: Collection[str]) -> None:
         if versions and self.exists():
             self.delete(one_of(VERSION, versions))
 
     def delete(self, condition: str) -> None:
-        self._run(f"DELETE FROM {self.sql_name} WHERE {condition}")
+        self._commit(lambda: self._delete(condition))
 
-    def delete_matching(self, other: Table, condition: str) -> None:
-        """Delete the rows that meet a condition together with some row of another table."""
+    def delete_digests(self, digests: Table, columns: Sequence[str], where: str = "true") -> None:
+        """Delete the rows whose id, the first of ``columns`` that is not null, has its SHA-256 in
+        the column ``digest`` of another table. Delta logs a statement, so it must hold no id."""
+        text = ", ".join(f"cast(own.{quote(column)} AS string)" for column in columns)
+        condition = f"{self.sha256.format(f'coalesce({text})')} = other.digest AND {where}"
+        self._commit(lambda: self._delete_matching(digests, condition))
+
+    def blank(self, column: str, where: str) -> None:
+        self._commit(lambda: self._blank(quote(column), where))
+
+    def _commit(self, commit: Callable[[], object]) -> None:
+        """A commit that lost to another run's changed nothing, so it is safe to make again."""
+        for attempts_left in reversed(range(self.attempts)):
+            try:
+                commit()
+                return
+            except Exception as error:
+                if not (attempts_left and self._is_conflict(error)):
+                    raise
+
+    # What follows, and the reading above, is all that another way to a table has to supply.
+
+    def _is_conflict(self, error: Exception) -> bool:
+        return any(name in str(error) for name in _CONFLICTS)
+
+    def _delete(self, condition: str) -> None:
+        self.spark.sql(f"DELETE FROM {self.sql_name} WHERE {condition}")
+
+    def _delete_matching(self, other: Table, condition: str) -> None:
         merge = f"MERGE INTO {self.sql_name} AS own USING {other.sql_name} AS other"
-        self._run(f"{merge} ON {condition} WHEN MATCHED THEN DELETE")
+        self.spark.sql(f"{merge} ON {condition} WHEN MATCHED THEN DELETE")
 
-    def blank(self, column: str, unless: str) -> None:
-        self._run(f"UPDATE {self.sql_name} SET {quote(column)} = NULL WHERE NOT ({unless})")
+    def _blank(self, column: str, where: str) -> None:
+        self.spark.sql(f"UPDATE {self.sql_name} SET {column} = NULL WHERE {where}")
 
-    def append(self, rows: DataFrame | pa.Table, sequence: int | None = None) -> None:
-        """Add rows. With a ``sequence``, do nothing if a write with one as high came first."""
+    def _write(
+        self, rows: Writable, mode: str, sequence: int | None = None, version: str | None = None
+    ) -> None:
         if isinstance(rows, pa.Table):
             rows = self.spark.createDataFrame(rows).coalesce(1)
-        self._save(rows.write.mode("append"), sequence)
-
-    def replace(self, rows: DataFrame, sequence: int | None = None) -> None:
-        self._save(rows.write.mode("overwrite").option("overwriteSchema", True), sequence)
-
-    def _run(self, statement: str) -> None:
-        _retrying(lambda: self.spark.sql(statement))
-
-    def _save(self, writer: DataFrameWriter, sequence: int | None = None) -> None:
-        writer = writer.format("delta")
+        frame = rows.frame() if isinstance(rows, BlockRows) else rows
+        options = {"mergeSchema" if mode == "append" else "overwriteSchema": "true"}
         if sequence is not None:
-            writer = writer.options(txnAppId=APPLICATION, txnVersion=sequence)
-        _retrying(lambda: (writer.saveAsTable if self.in_catalog else writer.save)(self.location))
+            options |= {"txnAppId": APPLICATION, "txnVersion": str(sequence)}
 
+        def save(part: DataFrame) -> None:
+            writer = part.write.format("delta").mode(mode).options(**options)
+            writer = writer.partitionBy(VERSION).options(**NO_STATISTICS) if version else writer
+            (writer.saveAsTable if self.in_catalog else writer.save)(self.location)
 
-def _retrying(commit: Callable[[], object]) -> None:
-    """A commit that lost to another run's changed nothing, so it is safe to make again."""
-    for attempts_left in reversed(range(_ATTEMPTS)):
-        try:
-            commit()
-            return
-        except (PySparkException, Py4JJavaError) as error:
-            if not (attempts_left and any(name in str(error) for name in _CONFLICTS)):
-                raise
+        if version:
+            frame = frame.withColumn(VERSION, F.lit(version))
+            # Spark reports no observation from the write that creates a catalog table.
+            if self.in_catalog and not self.exists():
+                self._commit(lambda: save(self.spark.createDataFrame([], frame.schema)))
+        self._commit(lambda: save(frame))

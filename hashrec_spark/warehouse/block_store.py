@@ -5,7 +5,7 @@ from __future__ import annotations
 from pyspark.sql import DataFrame
 
 from hashrec_spark.io.table import VERSION, literal, one_of
-from hashrec_spark.warehouse.records import new_id, oldest_live_id
+from hashrec_spark.warehouse.versions import new_id, oldest_live_id
 from hashrec_spark.warehouse.warehouse import Warehouse
 
 

@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import reduce
+from typing import NamedTuple
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from hashrec_spark.io.input.ids import plain
 from hashrec_spark.io.table import Table, one_of
 from hashrec_spark.layout import TRUSTEE, TRUSTER, Layout
 from hashrec_spark.locations import quote
 from hashrec_spark.warehouse.batches import INTEGER
 from hashrec_spark.warehouse.warehouse import Warehouse
+
+OTHER = "other_"
+"""Starts the name of a stored list's second column of the same kind of id."""
+_BY_KEY = ("interactions", "trust", "profiles", "rejects", "lists", "filters")
+_BY_VALUE = {"entities": "space", "names": "column"}
 
 
 def user_key(layout: Layout) -> str | None:
@@ -25,58 +33,87 @@ def user_key(layout: Layout) -> str | None:
     return next(named, None)
 
 
-def _digest(*columns: str) -> str:
-    """SQL for the digest of an id, which is in the first of ``columns`` that is not null."""
-    return f"sha2(coalesce({', '.join(f'cast({quote(c)} AS string)' for c in columns)}), 256)"
+class _Place(NamedTuple):
+    """Where a table holds users: in the first of ``columns`` that is not null."""
+
+    columns: list[str]
+    where: str = "true"
 
 
 class Forgotten:
     def __init__(self, warehouse: Warehouse) -> None:
         self.warehouse, self.table = warehouse, warehouse.table("forgotten")
 
-    def add(self, ids: DataFrame) -> None:
-        self.table.append(ids.selectExpr(f"{_digest(ids.columns[0])} AS digest").distinct())
+    def add(self, ids: Collection[str]) -> None:
+        rows = self.warehouse.spark.createDataFrame([(text,) for text in ids], "id string")
+        self.table.append(rows.select(F.sha2("id", 256).alias("digest")).coalesce(1))
 
     def without(self, rows: DataFrame, layout: Layout) -> DataFrame:
-        """Interactions, trust, rejects or queries, less the rows that name a forgotten user."""
+        """An input's rows or rejects, less those that name a forgotten user."""
         if (digests := self.table.find()) is None:
             return rows
         columns = [c for c in (user_key(layout), TRUSTER, TRUSTEE) if c in rows.columns]
         for column in filter(None, columns):
-            rows = rows.join(digests, F.expr(_digest(column)) == digests["digest"], "left_anti")
+            # Format version 1 kept only the digest of the spelling that `forget` was given.
+            text = F.col(column).cast("string")
+            pointed = F.when(text.rlike(r"^-?\d+$"), F.concat(text, F.lit(".0")))
+            for spelling in (text, F.coalesce(pointed, plain(text))):
+                rows = rows.join(digests, F.sha2(spelling, 256) == digests["digest"], "left_anti")
             # A rejected line whose user could not be read may be anyone's.
-            if "text" in rows.columns:
+            if "text" in rows.columns and "reason" in rows.columns:
                 rows = rows.withColumn("text", F.when(F.col(column).isNotNull(), F.col("text")))
         return rows
 
-    def erase(self, key: str) -> None:
-        """Remove the users, whose key column is ``key``, from every version of every table."""
-        table = self.warehouse.table
+    def find(self, ids: Collection[str], keys: Collection[str]) -> list[tuple[str, str, int]]:
+        """Each table that holds one of these plain ids, the id as it is spelled there, and how
+        often. ``keys`` are the key columns that hold users."""
+        found = [
+            table.read()
+            .where(place.where)
+            .select(F.lit(kind).alias("kind"), _first(place.columns).alias("id"))
+            for kind, table in self._tables().items()
+            for place in _places(kind, table, keys)
+        ]
+        wanted = self.warehouse.spark.createDataFrame([(text,) for text in ids], "wanted string")
+        rows = reduce(lambda a, b: a.union(b), found)
+        rows = rows.join(F.broadcast(wanted), plain(F.col("id")) == F.col("wanted"), "left_semi")
+        return [tuple(row) for row in rows.groupBy("kind", "id").count().collect()]
 
-        def erase_rows(kind: str) -> None:
-            for column in (key, TRUSTER, TRUSTEE):
-                self.erase_from(table(kind), [column, column + INTEGER])
+    def erase(self, keys: Collection[str]) -> None:
+        """Remove the users from every version of every table, be it recorded yet or not."""
 
+        def erase_from(kind: str, table: Table) -> None:
+            places = list(_places(kind, table, keys))
+            for place in places:
+                table.delete_digests(self.table, *place)
+            if kind == "rejects" and table.exists():
+                held = {place.columns[0] for place in places}
+                groups = [[key] for key in keys] + [[TRUSTER, TRUSTEE]]
+                known = [
+                    " AND ".join(f"{quote(column)} IS NOT NULL" for column in own)
+                    for own in groups
+                    if held >= set(own)
+                ]
+                table.blank("text", f"text IS NOT NULL AND NOT ({' OR '.join(known) or 'false'})")
+
+        tables = self._tables()
         with ThreadPoolExecutor() as pool:  # a merge is mostly planning, on one thread
-            work = [
-                pool.submit(erase_rows, k) for k in ("interactions", "trust", "rejects", "lists")
-            ]
-            work.append(pool.submit(self.erase_from, table("entities"), ["id"], space=key))
-            work.append(pool.submit(self.erase_from, table("names"), ["id"], column=key))
-        for future in work:
-            future.result()
-        if (rejects := table("rejects").find()) is not None:
-            groups = [
-                [c for c in own if c in rejects.columns] for own in ([key], [TRUSTER, TRUSTEE])
-            ]
-            known = (" AND ".join(f"{quote(c)} IS NOT NULL" for c in own) for own in groups if own)
-            table("rejects").blank("text", unless=" OR ".join(known) or "false")
+            list(pool.map(erase_from, tables, tables.values()))
 
-    def erase_from(self, table: Table, columns: Sequence[str], **equal: str) -> None:
-        rows = table.find()
-        if present := [column for column in columns if rows is not None and column in rows.columns]:
-            conditions = [
-                f"{_digest(*present)} = digest",
-                *(one_of(c, [v]) for c, v in equal.items()),
-            ]
-            table.delete_matching(self.table, " AND ".join(conditions))
+    def _tables(self) -> dict[str, Table]:
+        return {kind: self.warehouse.table(kind) for kind in (*_BY_KEY, *_BY_VALUE)}
+
+
+def _places(kind: str, table: Table, keys: Collection[str]) -> Iterator[_Place]:
+    held = table.columns()
+    if kind in _BY_VALUE:
+        if held:
+            yield _Place(["id"], one_of(_BY_VALUE[kind], keys))
+        return
+    for name in (*keys, *(OTHER + key for key in keys), TRUSTER, TRUSTEE):
+        if columns := [column for column in (name, name + INTEGER) if column in held]:
+            yield _Place(columns)
+
+
+def _first(columns: list[str]) -> Column:
+    return F.coalesce(*(F.col(column).cast("string") for column in columns))

@@ -1,60 +1,80 @@
-"""Remove the versions that no recent publication needs."""
+"""Remove what no recent publication needs: first the records, in one commit, and then the rows."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 from hashrec_spark.io.table import VERSION, literal, one_of
 from hashrec_spark.warehouse.records import (
     Checkpoint,
-    Ingest,
+    Forgetting,
     Lists,
-    Model,
+    ModelRecord,
     Publication,
+    Removal,
     Verdict,
-    oldest_live_id,
 )
-from hashrec_spark.warehouse.registry import Registry
+from hashrec_spark.warehouse.registry import Registry, versions_of
+from hashrec_spark.warehouse.snapshots import TABLES, Ingest
+from hashrec_spark.warehouse.versions import Record, oldest_live_id
 
-VERSIONED = ("interactions", "trust", "rejects", "names", "entities", "lists")
+R = TypeVar("R", bound=Record)
+VERSIONED = (*TABLES, "entities", "lists", "filters")
 
 
-def prune(registry: Registry, keep: int) -> int:
-    """Keep the last ``keep`` publications and subsets, and what they rest on. Return how many
-    records went.
+def obsolete(records: Sequence[Record], keep: int) -> set[str]:
+    """All but the last ``keep`` publications and subsets, the latest ingest, what another run may
+    still be working on, and what those rest on."""
+    by_id = {record.id: record for record in sorted(records, key=lambda record: record.id)}
 
-    Whatever is newer than a horizon stays too, since another run may be working on it. Older rows
-    that a killed run left without a record go.
+    def of(kind: type[R]) -> list[R]:
+        return [record for record in by_id.values() if type(record) is kind]
+
+    pointers = sorted(of(Publication), key=lambda pointer: pointer.sequence)[-keep:]
+    live, used = oldest_live_id(), {own for record in records for own in record.needs}
+    horizon = max(live, min((pointer.id for pointer in pointers), default=""))
+    unfinished = (*of(Ingest), *of(ModelRecord), *of(Checkpoint), *of(Forgetting))
+    kept: list[Record] = [
+        *pointers,
+        *[lists for lists in of(Lists) if not lists.whole][-keep:],
+        *of(Ingest)[-1:],
+        *([] if pointers else of(ModelRecord)[-1:]),
+        *(forgetting for forgetting in of(Forgetting) if forgetting.pending),
+        *(record for record in unfinished if record.id >= live and record.id not in used),
+        *(record for record in records if record.id >= horizon),
+    ]
+    finished = {model.fingerprint for model in of(ModelRecord)}
+    spent = {point.id for point in of(Checkpoint) if point.fingerprint in finished}
+    needed = {record.id for record in kept} - spent
+    while more := {own for name in needed & by_id.keys() for own in by_id[name].needs} - needed:
+        needed |= more
+    needed |= {verdict.id for verdict in of(Verdict) if verdict.model in needed}
+    return by_id.keys() - needed
+
+
+def clear(registry: Registry, sweep: bool = False) -> None:
+    """Delete the rows of removed records, and those that a killed run left a week ago.
+
+    Rows without a record may be those of a run that is still writing, so no newer ones go. The
+    removed records go last: if this is cut short, they tell the next run what is left to delete.
     """
-    pointers = sorted(registry.all(Publication), key=lambda pointer: pointer.sequence)[-keep:]
-    subsets = [lists for lists in registry.all(Lists) if not lists.whole][-keep:]
-    horizon = max(oldest_live_id(), min((p.id for p in pointers), default=""))
-    needed = {record.id for record in registry.records if record.id >= horizon}
-    needed |= {pointer.lists for pointer in pointers} | {record.id for record in pointers}
-    needed |= {record.id for record in (*subsets, *registry.all(Ingest)[-1:])}
-    needed |= {model.id for model in registry.all(Model)[-1:] if not pointers}
-    for lists in registry.all(Lists):
-        needed |= {lists.model, lists.ingest} if lists.id in needed else set()
-    models = [model for model in registry.all(Model) if model.id in needed]
-    finished = {model.fingerprint for model in models}
-    needed -= {point.id for point in registry.all(Checkpoint) if point.fingerprint in finished}
-    needed |= {model.ingest for model in (*models, *registry.all(Checkpoint)) if model.id in needed}
-    needed |= {verdict.id for verdict in registry.all(Verdict) if verdict.model in needed}
-    for ingest in registry.all(Ingest):
-        if ingest.id in needed:
-            needed |= {batch.id for batch in ingest.batches}
-            needed.add(ingest.names or ingest.id)
+    stored, live = registry.stored, registry.records
+    kept = {record.id for record in live}
+    removed = [record for record in stored if record.id not in kept]
+    if not sweep and all(isinstance(record, Removal) for record in removed):
+        return
+    # The latest commit holds the sequence number from which the next one counts.
+    latest = max(record.sequence for record in stored)
+    gone = {r.id for r in removed if r.sequence < latest or not isinstance(r, Removal)}
+    old = f"{VERSION} < {literal(oldest_live_id())} OR {one_of(VERSION, versions_of(removed))}"
 
-    gone = {record.id for record in registry.records} - needed
-    if not gone:
-        return 0
-    registry.remove(gone)
-
-    def clear(kind: str) -> None:
+    def delete(kind: str) -> None:
         if (table := registry.warehouse.table(kind)).exists():
-            old = f"{VERSION} < {literal(horizon)} OR {one_of(VERSION, gone)}"
-            table.delete(f"({old}) AND NOT {one_of(VERSION, needed)}")
+            table.delete(f"({old}) AND NOT {one_of(VERSION, versions_of(live))}")
 
     with ThreadPoolExecutor() as pool:
-        list(pool.map(clear, VERSIONED))
-    return len(gone)
+        list(pool.map(delete, VERSIONED))
+    if gone:
+        registry.table.delete(one_of("id", gone))

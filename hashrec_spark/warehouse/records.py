@@ -1,4 +1,4 @@
-"""What the ``versions`` table says of each model, set of lists and publication."""
+"""What the ``versions`` table says of models, lists, publications and removals."""
 
 from __future__ import annotations
 
@@ -7,32 +7,35 @@ from typing import Any
 from pydantic import Field
 
 from hashrec_spark.layout import Layout
+from hashrec_spark.model.format import FORMAT_VERSION as FORMAT_VERSION
+from hashrec_spark.model.format import Description
 from hashrec_spark.warehouse.snapshots import Batch as Batch
 from hashrec_spark.warehouse.snapshots import Ingest as Ingest
 from hashrec_spark.warehouse.versions import Record as Record
 from hashrec_spark.warehouse.versions import new_id as new_id
-from hashrec_spark.warehouse.versions import oldest_live_id as oldest_live_id
-
-FORMAT_VERSION = 1
 
 
-class Model(Record):
+class ModelRecord(Record, Description):
     kind = "model"
     ingest: str
     started_from: str | None
     """The model that was current when training began."""
-    family: str
-    settings: dict[str, Any]
-    layout: Layout
     fingerprint: str
     """Equal for two models of the same ingest, settings and starting point."""
-    arrays: dict[str, Any]
-    """The types and shapes of its rows in ``entities``, and its small arrays."""
-    figures: dict[str, Any] = Field(default_factory=dict)
-    """What training measured: the objective by iteration, bit balance and so on."""
+
+    @property
+    def needs(self) -> set[str]:
+        return {self.ingest}
+
+    @property
+    def versions(self) -> dict[str, list[str]]:
+        return {"entities": [self.id]}
 
 
-class Checkpoint(Model):
+Model = ModelRecord
+
+
+class Checkpoint(ModelRecord):
     kind = "checkpoint"
 
 
@@ -53,21 +56,55 @@ class Lists(Record):
     layout: Layout
     settings: dict[str, Any]
     whole: bool
-    """False for a subset, which is never published."""
+    """True for every user's items. Nothing else is published by itself."""
     origins: dict[str, int]
     """How many rows have each origin."""
+    columns: dict[str, str] = Field(default_factory=dict)
+    """The columns of the table that it fills, each with the ranker's name for it. Format version
+    1 stored the ranker's names."""
+    filters: dict[str, str] = Field(default_factory=dict)
+    """The version of the table ``filters`` for each filter that was given as a DataFrame."""
+    further: tuple[Lists, ...] = ()
+    """Those that ``recommend.publish`` names."""
 
+    @property
+    def mode(self) -> str:
+        return str(self.settings["mode"])
 
-class Forgetting(Record):
-    """Tells a run that was under way that users were forgotten meanwhile."""
+    @property
+    def needs(self) -> set[str]:
+        return {self.model, self.ingest}
 
-    kind = "forgetting"
+    @property
+    def versions(self) -> dict[str, list[str]]:
+        own = [lists.id for lists in (self, *self.further)]
+        return {"lists": own, "filters": list(self.filters.values())}
 
 
 class Publication(Record):
     """The pointer. The one with the highest sequence names what is current."""
 
     kind = "publication"
-    sequence: int
     model: str
     lists: str
+    tables: tuple[str, ...] = ()
+    """The further lists of this publication and of any before it, each of which has a table."""
+
+    @property
+    def needs(self) -> set[str]:
+        return {self.model, self.lists}
+
+
+class Forgetting(Record):
+    """Tells a run that is under way that the rows it has read may hold forgotten users."""
+
+    kind = "forgetting"
+    pending: bool = False
+    """True from before the users are erased. Another record then takes this one's place."""
+
+
+class Removal(Record):
+    """Ends other records in the commit that adds it. They and their rows are deleted afterwards."""
+
+    kind = "removal"
+    records: tuple[str, ...]

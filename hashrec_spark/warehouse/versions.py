@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import uuid
+from collections.abc import Collection, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import ClassVar
 
@@ -31,3 +32,15 @@ class Record(Settings):
     id: str = Field(default_factory=new_id)
     run_id: str
     created: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    sequence: int = 0
+    """The number of the commit that added it. In format version 1 only publications had one."""
+
+    @property
+    def needs(self) -> set[str]:
+        """The records that must stay for as long as this one does."""
+        return set()
+
+    @property
+    def versions(self) -> Mapping[str, Collection[str]]:
+        """The versions of each table that hold its rows."""
+        return {}

@@ -20,8 +20,10 @@ class Warehouse:
     name: str
 
     def table(self, kind: str) -> Table:
-        """``kind`` is one word, so that no two pipelines can arrive at the same name."""
         if is_catalog_name(self.location):
+            # No two pipelines may arrive at one name, as `x_similar` and `x` would here.
+            if kind == "items" and self.name.endswith("_similar"):
+                kind = "catalogue"
             name = quote(*name_parts(self.location), f"{self.name}_{kind}")
             return Table(self.spark, name, in_catalog=True)
         return table_at(self.spark, f"{absolute(self.location).rstrip('/')}/{self.name}/{kind}")

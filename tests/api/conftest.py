@@ -1,7 +1,10 @@
 import shutil
+from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 import pytest
+from deltalake import DeltaTable, QueryBuilder
 
 from hashrec_spark.cli import main
 from hashrec_spark.warehouse.registry import Registry
@@ -25,9 +28,12 @@ class Site:
         pd.DataFrame(rows).to_csv(self.folder / name, index=False)
         return str(self.folder / name)
 
-    def inputs(self):
+    def files(self):
         files = self.write("ratings.csv", self.ratings), self.write("trust.csv", self.trust)
-        return "--interactions", files[0], "--trust", files[1], *QUICK
+        return "--interactions", files[0], "--trust", files[1]
+
+    def inputs(self):
+        return *self.files(), *QUICK
 
     def __call__(self, *arguments):
         main([*map(str, arguments), "--warehouse", self.location])
@@ -46,6 +52,26 @@ class Site:
 
     def current(self):
         return in_order(self.table("recommendations").read().toPandas())
+
+    def rows(self, kind):
+        """A table as another reader of Delta finds it, without Spark."""
+        path = Path(self.location, "hashrec", kind)
+        if not DeltaTable.is_deltatable(str(path)):
+            return pd.DataFrame()
+        reader = QueryBuilder().register("own", DeltaTable(path)).execute("SELECT * FROM own")
+        return pd.DataFrame(pa.table(reader.read_all()).to_pylist(), dtype=object)
+
+    def holding(self, user):
+        """The tables in which some row names a user."""
+        found = set()
+        for path in Path(self.location, "hashrec").iterdir():
+            rows = self.rows(path.name)
+            if "space" in rows:
+                rows = rows[rows.space == "user"].rename(columns={"id": "user"})
+            columns = rows.filter(regex=r"^(other_)?(user|truster|trustee)(_int)?$")
+            if (columns.astype(str) == str(user)).any(axis=None):
+                found.add(path.name)
+        return found
 
 
 def in_order(lists):

@@ -2,15 +2,17 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
-from hashrec_spark.api import training
+from hashrec_spark.api import scoring, training
 from hashrec_spark.api.run import Run
 from hashrec_spark.config import load_config
-from hashrec_spark.io.local_table import LocalTable
-from hashrec_spark.warehouse.records import Checkpoint, Ingest
-from hashrec_spark.warehouse.registry import Registry
+from hashrec_spark.model.model import Model
+from hashrec_spark.warehouse.records import Checkpoint
+from hashrec_spark.warehouse.snapshots import Ingest
 
 
 def kill_at(said, *arguments):
@@ -52,24 +54,20 @@ def test_a_run_resumes_after_kill_9_in_every_stage(first_night, site):
     assert export.read_bytes() == (first_night.folder / "recs.csv").read_bytes()
 
 
-def test_a_run_that_dies_before_each_commit_in_turn_ends_like_an_unbroken_one(
-    first_night, site, monkeypatch
-):
-    """Each attempt gets one commit further, and cleans nothing up."""
-    add, replace = Registry.add, LocalTable.replace
-    dying = ["ingest", "model", "publication", "show"]
-
-    def die_at(point):
-        if dying and dying[0] == point:
-            dying.pop(0)
-            raise OSError("killed")
-
-    monkeypatch.setattr(Registry, "add", lambda s, *r, **k: die_at(r[0].kind) or add(s, *r, **k))
-    monkeypatch.setattr(LocalTable, "replace", lambda *a: die_at("show") or replace(*a))
-    while dying:
-        assert "killed" in site.fails("run", *site.inputs())
-        assert site.table("recommendations").find() is None
-    site("run", *site.inputs(), "--set", "keep=1")
+def test_a_run_that_fails_late_goes_on_from_its_model(first_night, site, monkeypatch):
+    with monkeypatch.context() as patched:
+        patched.setattr(scoring, "write_lists", Mock(side_effect=OSError("disk full")))
+        assert "disk full" in site.fails("run", *site.inputs())
+    assert site.table("recommendations").find() is None
+    monkeypatch.setattr(Model, "fit", Mock(side_effect=AssertionError("trained again")))
+    site("run", *site.inputs())
     assert site.current().equals(first_night.lists)
     for kind in ("interactions", "entities", "lists"):
-        assert site.table(kind).read().select("version").distinct().count() == 1
+        assert site.rows(kind).version.nunique() == 1
+
+
+def test_a_short_run_commits_once_to_each_table(first_night):
+    logs = Path(first_night.location, "hashrec").glob("*/_delta_log")
+    commits = {log.parent.name: len(list(log.glob("*.json"))) for log in logs}
+    assert commits["versions"] == 1
+    assert set(commits.values()) == {1}

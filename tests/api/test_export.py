@@ -1,13 +1,16 @@
 import csv
 import json
+from contextlib import nullcontext
 
 import faiss
 import numpy as np
 import pandas as pd
 import pytest
 from chispa import assert_df_equality
+from pyspark.sql import DataFrameWriter
 
 from hashrec_spark.errors import ConfigError
+from hashrec_spark.io import export
 from hashrec_spark.io.export import Destination
 from hashrec_spark.lists.settings import ExportSettings
 from tests.api.conftest import in_order
@@ -36,9 +39,13 @@ def rows(spark):
 
 
 def write(rows, path, protected=(), **settings):
-    Destination(rows.sparkSession, ExportSettings(path=str(path), **settings), protected).write(
-        rows, ["rank"]
-    )
+    target = Destination(rows.sparkSession, ExportSettings(path=str(path), **settings), protected)
+    try:
+        target.probe()
+        target.stage(rows, ["rank"])
+        target.place()
+    finally:
+        target.discard()
 
 
 def test_csv_keeps_formulas_as_text_and_every_other_id_exact(rows, tmp_path):
@@ -121,6 +128,46 @@ def test_an_export_replaces_nothing_else(rows, tmp_path):
 def test_an_export_never_lands_on_an_input(rows, path, source):
     with pytest.raises(ConfigError, match="reads or keeps"):
         write(rows, path, [source])
+
+
+@pytest.mark.parametrize(
+    ("path", "settings", "lasts"),
+    [
+        ("/mnt/out/recs.csv", {}, False),
+        ("file:/tmp/recs.csv", {}, False),
+        ("/Volumes/../tmp/recs.csv", {}, False),
+        ("/FileStore/model", {"content": "model"}, False),
+        ("/dbfs/recs.csv", {"single_file": False}, False),
+        ("/dbfs/recs.csv", {}, True),
+        ("/Workspace/Shared/recs.csv", {}, True),
+        ("/Volumes/main/recs/exports/recs.csv", {"single_file": False}, True),
+    ],
+)
+def test_on_databricks_a_file_must_outlast_the_cluster(spark, monkeypatch, path, settings, lasts):
+    monkeypatch.setenv("DATABRICKS_RUNTIME_VERSION", "17.3")
+    with nullcontext() if lasts else pytest.raises(ConfigError, match="lost with the cluster"):
+        Destination(spark, ExportSettings(path=path, **settings), ())
+
+
+def test_a_folder_that_spark_writes_to_another_disk_is_refused(rows, tmp_path, monkeypatch):
+    """This process finds the path under `client`, as a client of a remote server would."""
+    save = DataFrameWriter.save
+    monkeypatch.setattr(
+        DataFrameWriter, "save", lambda own, path: save(own, path.replace("/client/", "/server/"))
+    )
+    monkeypatch.setattr(export, "shares_local_disk", lambda _: False)
+    settings = ExportSettings(path=f"{tmp_path}/client/out.parquet", single_file=False)
+    with pytest.raises(ConfigError, match="see different disks"):
+        Destination(rows.sparkSession, settings, ()).probe()
+    assert not (tmp_path / "client").exists()
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.delta"])
+def test_a_place_that_cannot_be_written_fails_before_any_work(site, name):
+    (site.folder / "file").touch()
+    said = site.fails("run", *site.inputs(), "--export", site.folder / "file" / name)
+    assert "Cannot export to" in said
+    assert not site.table("interactions").exists()
 
 
 def test_the_command_protects_what_an_earlier_stage_read(first_night):

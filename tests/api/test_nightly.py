@@ -1,17 +1,11 @@
 import json
 
 import pandas as pd
-import pytest
 from pyspark.sql import functions as F
 
-from hashrec_spark.api import publishing, scoring, training
-from hashrec_spark.api.run import Run
-from hashrec_spark.config import load_config
-from hashrec_spark.errors import StoreError
 from hashrec_spark.evaluation import generated
-from hashrec_spark.warehouse import pruning
-from hashrec_spark.warehouse.pruning import VERSIONED
-from hashrec_spark.warehouse.records import Ingest, Lists, Model, Verdict
+from hashrec_spark.warehouse.records import Lists, ModelRecord, Verdict
+from hashrec_spark.warehouse.snapshots import Ingest
 from tests.api.conftest import QUICK
 from tests.support import SIZE
 
@@ -38,7 +32,7 @@ def test_update_rollback_and_prune(first_night, second_night, capsys):
     assert "no earlier publication" in site.fails("models", "rollback")
 
     site("models", "prune", "--set", "keep=1")
-    assert [model.id for model in site.registry().all(Model)] == [first]
+    assert [model.id for model in site.registry().all(ModelRecord)] == [first]
     assert site.table("entities").read().select("version").distinct().collect() == [(first,)]
     assert site.table("interactions").read().count() == len(site.ratings) + 4
 
@@ -64,30 +58,14 @@ def test_a_filtered_subset_needs_no_inputs_survives_vacuum_and_is_not_published(
         *("--set", "recommend.deny=" + site.write("deny.csv", {"item": top[:1]})),
         *("--set", "recommend.exclude=" + site.write("not.csv", {"user": [7], "item": top[1:2]})),
     )
-    site("recommend", *subset)
+    site("recommend", *subset, "--export", site.folder / "at once.csv")
     site("export", *subset, "--export", site.folder / "some.csv")
+    assert (site.folder / "at once.csv").read_text() == (site.folder / "some.csv").read_text()
     found = pd.read_csv(site.folder / "some.csv", dtype=str)
     assert found.query("user == '7'").item.tolist() == top[2:6]
     assert found.query("user == 'nobody'").origin.tolist() == ["popular"] * 5
     assert site.registry().all(Lists)[-1].origins == {"model": 4, "popular": 5}
     assert site.current().equals(first_night.lists)
-
-
-def test_of_two_runs_the_one_that_started_from_a_replaced_model_fails(first_night, second_night):
-    site = second_night
-    with Run(load_config(None, [("warehouse", site.location)]), site.spark) as slow:
-        training.update(slow)
-        slow.settle()
-        site("run", *site.inputs(), "--set", "model.seed=1")
-        retrained = site.current()
-        with pytest.raises(StoreError, match="Nothing was published"):
-            scoring.recommend(slow)
-        # Nor does a late copy of an older publication's lists get through.
-        old = first_night.registry().current
-        publishing._show(slow, old, slow.registry.get(Lists, old.lists))
-    assert site.registry().current_model.settings["seed"] == 1
-    assert site.current().equals(retrained)
-    assert not retrained.equals(first_night.lists)
 
 
 def test_failed_and_refused_runs_leave_yesterday_alone(first_night, second_night):
@@ -135,6 +113,20 @@ def test_filters_in_a_run_give_the_lists_of_a_separate_recommend(site):
     assert site.current().equals(together)
 
 
+def test_an_update_keeps_the_rules_until_they_are_dropped(first_night, second_night, capsys):
+    site, top = second_night, first_night.lists.item.mode()[0]
+    deny = site.write("deny.csv", {"item": [top]})
+    site("recommend", "--k", 4, "--set", f"recommend.deny={deny}")
+    capsys.readouterr()
+    site("update")
+    assert f"recommend.k = 4, recommend.deny = {deny}" in capsys.readouterr().err
+    assert (len(lists := site.current()), top in set(lists.item)) == (1600, False)
+    (site.folder / "deny.csv").unlink()
+    assert "--set recommend.deny=" in site.fails("update")
+    site("recommend", "--set", "recommend.deny=")
+    assert top in set(site.current().item)
+
+
 def test_a_tensor_is_updated_and_gives_similar_targets(site):
     tags = generated.tags(SIZE._replace(ratings=3000), 20).to_pandas()
     given = "--sources", "user,item", "--target", "tag"
@@ -155,29 +147,20 @@ def test_a_tensor_is_updated_and_gives_similar_targets(site):
     assert (found.tag % 4 == found.similar_tag % 4).mean() > 0.5
 
 
-def test_a_forgotten_user_is_nowhere_and_stays_away(second_night):
+def test_a_forgotten_user_is_nowhere_and_stays_away(second_night, capsys):
     site = second_night
     site.ratings = site.ratings.astype({"rating": object})
     site.ratings.loc[site.ratings.user.eq(7).idxmax(), "rating"] = "bad"
-
-    def traces():
-        found = {}
-        for kind in (*VERSIONED, "recommendations"):
-            if (rows := site.table(kind).find()) is not None:
-                users = [
-                    c
-                    for c in rows.columns
-                    if c.removesuffix("_int") in ("user", "truster", "trustee")
-                ]
-                rows = rows.where("space = 'user'") if kind == "entities" else rows
-                ids = F.array(*(F.col(c).cast("string") for c in users or ["id"]))
-                found[kind] = rows.where(F.array_contains(ids, "7")).count()
-        return found
-
-    site("ingest", *site.inputs())
-    assert all(traces().values())
-    site("forget", "--user", "7", "--users", site.write("leavers.csv", {"user": [8]}))
-    assert set(traces().values()) == {0}
+    site("ingest", *site.files())
+    tables = {"interactions", "trust", "rejects", "entities", "lists", "recommendations"}
+    assert site.holding(7) == tables
+    capsys.readouterr()
+    site("forget", "--user", "7", "--users", site.write("leavers.csv", {"user": [8, 4321]}))
+    said = capsys.readouterr().err
+    assert "Forgot 2 of the 3 given users" in said
+    assert "2 of entities" in said
+    assert "No stored user has the id '4321'" in said
+    assert not site.holding(7)
     assert site.current().user.nunique() == 398
 
     site.ratings = site.ratings[::-1]
@@ -187,20 +170,7 @@ def test_a_forgotten_user_is_nowhere_and_stays_away(second_night):
         == site.ratings.user.isin([7, 8]).sum() - 1
     )
     site("models", "rollback")
-    assert set(traces().values()) == {0}
-
-
-def test_a_pipeline_that_only_scores_subsets_is_pruned_too(second_night, monkeypatch):
-    registry = second_night.registry()
-    (whole,) = registry.all(Lists)
-    subsets = [whole.model_copy(update={"id": f"{whole.id}{n}", "whole": False}) for n in range(4)]
-    registry.remove([registry.current.id, whole.id])
-    registry.add(*subsets)
-    assert pruning.prune(registry, keep=2) == 0  # another run may still be exporting them
-    monkeypatch.setattr(pruning, "oldest_live_id", lambda: "9")
-    assert pruning.prune(registry, keep=2) == 2
-    assert registry.all(Lists) == subsets[2:]
-    assert second_night.table("entities").read().count() == 640
+    assert not site.holding(7)
 
 
 def test_a_newer_format_is_refused_by_name(second_night):

@@ -9,7 +9,7 @@ from chispa import assert_df_equality
 from hashrec_spark.api import run as run_module
 from hashrec_spark.config import load_config, parse_assignment
 from hashrec_spark.errors import ConfigError
-from hashrec_spark.warehouse.records import Model
+from hashrec_spark.warehouse.records import ModelRecord
 from tests.api.conftest import QUICK
 
 
@@ -30,7 +30,7 @@ def test_separate_stages_in_a_catalog_equal_one_run_in_a_folder(first_night, sit
     site.spark.sql(f"CREATE SCHEMA stages LOCATION '{site.folder}/catalog'")
     site.location = "spark_catalog.stages"
     site.ratings = site.ratings[::-1]
-    site("ingest", *site.inputs(), "--run-id", "monday")
+    site("ingest", *site.files(), "--run-id", "monday")
     site("ingest", "--interactions", site.write("other.csv", site.ratings[:50]), "--name", "other")
     site("train", *QUICK, "--run-id", "monday")
     assert site.table("recommendations").find() is None
@@ -94,7 +94,7 @@ def test_a_stage_out_of_order_says_what_to_run(site):
 
 def test_a_model_keeps_its_settings_and_lineage(first_night):
     registry = first_night.registry()
-    (model,) = registry.all(Model)
+    (model,) = registry.all(ModelRecord)
     assert model.settings["relaxed_iterations"] == 3
     assert [step["phase"] for step in model.figures["steps"]] == ["relaxed"] * 3 + ["discrete"]
     assert {record.run_id for record in registry.records} == {model.run_id}

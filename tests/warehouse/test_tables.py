@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from hashlib import sha256
 from itertools import product
 from unittest.mock import Mock
 
@@ -56,6 +57,32 @@ def test_a_sequence_number_is_used_once(spark, tmp_path, first, second):
     tables[1].replace(spark.sql("SELECT array(1, 2) other"), sequence=3)
     tables[0].replace(spark.sql("SELECT 'late' who"), sequence=2)
     assert tables[0].collect() == [{"other": [1, 2]}]
+
+
+@pytest.mark.slow
+def test_a_sequence_number_is_used_once_in_a_catalog(spark, tmp_path):
+    spark.sql(f"CREATE SCHEMA sequences LOCATION '{tmp_path}'")
+    table = Table(spark, "`sequences`.`t`", in_catalog=True)
+    for who in ("first", "second"):
+        table.append(pa.table({"who": [who]}), sequence=1)
+    assert table.collect() == [{"who": "first"}]
+    for who, sequence in (("newer", 3), ("late", 2)):
+        table.replace(spark.range(1).selectExpr(f"'{who}' who"), sequence)
+    assert table.collect() == [{"who": "newer"}]
+
+
+@pytest.mark.parametrize("kind", [pytest.param(Table, marks=pytest.mark.slow), LocalTable])
+def test_rows_are_deleted_by_digest_and_the_log_names_no_id(spark, tmp_path, kind):
+    table, digests = (kind(spark, str(tmp_path / name), False) for name in ("t", "digests"))
+    texts = ("jo@example.com", "7", "7")
+    digests.append(pa.table({"digest": [sha256(text.encode()).hexdigest() for text in texts]}))
+    table.add_version("a", pa.table({"id": [texts[0], "7", "8"], "space": ["u", "i", "u"]}))
+    table.add_version("b", pa.table({"n": [7, 9], "space": ["u", "u"]}))
+    table.delete_digests(digests, ["id", "n"], "space = 'u'")
+    assert scanned(spark, table.source(["a"], {"id": "id"}, space="u")) == [(("id", "8"),)]
+    assert {row.id or row.n for row in table.read().collect()} == {"7", "8", 9}
+    commits = (tmp_path / "t" / "_delta_log").glob("*.json")
+    assert not [commit for commit in commits if texts[0] in commit.read_text()]
 
 
 def test_processes_that_race_for_each_number_leave_one_row_of_it(tmp_path):
