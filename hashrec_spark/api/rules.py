@@ -17,6 +17,7 @@ from hashrec_spark.lists import filters, tables
 from hashrec_spark.lists.settings import RecommendSettings
 from hashrec_spark.progress import log
 from hashrec_spark.warehouse.forgotten import Forgotten
+from hashrec_spark.warehouse.records import Lists
 from hashrec_spark.warehouse.snapshots import Ingest
 from hashrec_spark.warehouse.versions import new_id
 
@@ -66,19 +67,26 @@ def check_inputs(run: Run, kept: Ingest | None) -> None:
 
 
 def side_inputs(
-    run: Run, layout: Layout, settings: RecommendSettings, ingest: Ingest | None = None
+    run: Run,
+    layout: Layout,
+    settings: RecommendSettings,
+    ingest: Ingest | None = None,
+    of: Lists | None = None,
 ) -> dict[str, DataFrame]:
-    """The queries and filters that the settings name, checked, and without forgotten users."""
+    """The queries and filters that the settings name, checked, and without forgotten users.
+
+    ``of`` are the stored lists whose settings these are, if they are not the command's own.
+    """
     frames, forgotten = {}, Forgotten(run.warehouse)
     saved_as = input_settings(run, ingest)
     for name, columns in filters.side_columns(layout, settings.mode).items():
         if (location := getattr(settings, name)) is None:
             continue
         titles, keys = ([names[c] for c in columns] for names in (layout.names, layout.keys))
-        if version := _stored(run, name, location):
+        if version := (of and of.filters.get(name)) or _stored(run, name, location):
             rows = run.warehouse.table("filters").read_version(version).select(*keys)
         else:
-            source = run.frames.get(name, location)
+            source = run.frames.get(name, location) if location == DATAFRAME else location
             try:
                 rows = read_ids(run.spark, source, titles, saved_as, keys, layout)
             except DataError as error:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from hashrec_spark.api import gating, rules
 from hashrec_spark.api.run import Run
+from hashrec_spark.config import validated
 from hashrec_spark.core.candidates import Origin
 from hashrec_spark.errors import DataError
+from hashrec_spark.layout import USER
 from hashrec_spark.lists import filters, matches, public
 from hashrec_spark.lists.settings import RecommendSettings
 from hashrec_spark.model.model import Model
@@ -28,7 +30,7 @@ def recommend(run: Run) -> Lists:
     sides = rules.side_inputs(run, ingest.layout, settings, ingest)
     if run.config.gate.enabled and settings.whole:
         gating.gate(run)
-    model = load(run, record, ingest, settings, sides)
+    model = _load(run, record, ingest, settings, sides)
     matches.report(model.data)
     lists = _store(run, record, ingest, model, settings)
     if not lists.origins:
@@ -43,17 +45,29 @@ def recommend(run: Run) -> Lists:
     return lists
 
 
-def ranked(run: Run, record: ModelRecord, ingest: Ingest, settings: RecommendSettings) -> DataFrame:
-    """Lists that are not stored, with ids as text. Use them before the run ends."""
-    sides = rules.side_inputs(run, ingest.layout, settings, ingest)
-    model, tables = load(run, record, ingest, settings, sides), run.entity_tables(ingest)
-    rows = model.lists(settings, *tables).rows(model.data).frame()
-    layout = public.list_layout(ingest.layout, settings.mode)
-    layout = layout.model_copy(update={"id_types": ("string",) * len(layout.names)})
-    return public.with_columns(public.named(rows, layout), layout, settings, tables[0])
+def behind(
+    run: Run, lists: Lists, queries: DataFrame | None = None
+) -> tuple[Model, RecommendSettings, DataFrame | None, DataFrame | None]:
+    """The model, marked with the filters, and the settings, items and profiles of stored lists."""
+    record, ingest = (
+        run.registry.get(ModelRecord, lists.model),
+        run.registry.get(Ingest, lists.ingest),
+    )
+    settings = validated(RecommendSettings, lists.settings | {"queries": None})
+    sides = rules.side_inputs(run, ingest.layout, settings, ingest, lists)
+    sides |= {} if queries is None else {filters.QUERIES: queries}
+    return _load(run, record, ingest, settings, sides), settings, *run.entity_tables(ingest)
 
 
-def load(
+def explained(run: Run, lists: Lists, users: Sequence[str]) -> DataFrame:
+    """These users' lists again, with reasons, in the ranker's columns. Nothing is stored."""
+    queries = run.spark.createDataFrame([(user,) for user in users], f"{USER} string")
+    model, settings, *tables = behind(run, lists, queries)
+    explaining = settings.model_copy(update={"explain": True})
+    return model.lists(explaining, *tables).rows(model.data).frame()
+
+
+def _load(
     run: Run,
     record: ModelRecord,
     ingest: Ingest,
