@@ -14,7 +14,8 @@ from hashrec_spark.families.data import prepare
 from hashrec_spark.families.dtmf.settings import DTMFSettings
 from hashrec_spark.families.dtmf.trainer import DTMFTrainer
 from hashrec_spark.layout import Layout
-from hashrec_spark.lists import filters, matrix
+from hashrec_spark.lists import filters
+from hashrec_spark.lists.modes import lister
 from hashrec_spark.lists.settings import RecommendSettings
 from tests.local_engine import LocalEngine
 
@@ -75,7 +76,7 @@ def start_from(data, parameters, rows, trust=None):
 
 
 def lists(data, parameters, trained, **settings):
-    scorer = matrix.scorer(data, parameters, trained, RecommendSettings(**settings))
+    scorer = lister(data, parameters, trained, RecommendSettings(**settings))
     return scorer.rows(data).frame().to_pandas().sort_values(["user", "rank"], ignore_index=True)
 
 

@@ -149,13 +149,16 @@ def prepare(
     return Data(engine, layout, indexed, blocks, items, interactions, guests)
 
 
-def history_of(block: Block) -> History:
-    return block.history or History.untimed(block.part(INTERACTIONS))
+def history_of(block: Block, rows: Array | None = None) -> History:
+    if block.history:
+        return block.history if rows is None else block.history.take(rows)
+    entries = block.part(INTERACTIONS)
+    return History.untimed(entries if rows is None else entries.take(rows))
 
 
-def traits_of(block: Block) -> Csr:
+def traits_of(block: Block, rows: Array | None = None) -> Csr:
     """The tokens of each user's profile."""
-    entries = block.part(PROFILES)
+    entries = block.part(PROFILES) if rows is None else block.part(PROFILES).take(rows)
     return entries.where(entries.columns != NO_TOKEN)
 
 

@@ -10,7 +10,7 @@ from hashrec_spark.kernels.jit import jit
 _WINDOW = 10  # events between two visits that still make a pair
 _LONGEST_VISIT = 100
 _BACKWARDS = 0.3
-_BINS = 2048
+BINS = 2048
 
 
 class Anchors(NamedTuple):
@@ -29,7 +29,7 @@ def threshold(keys: Array, count: int, wanted: int, bins: Array) -> int:
     bins[:] = 0
     for at in range(count):
         bins[np.uint64(max(keys[at], 0) >> 20)] += 1
-    level, found = _BINS, 0
+    level, found = BINS, 0
     while level and found < wanted:
         level -= 1
         found += bins[level]
@@ -71,7 +71,7 @@ def pair_rows(
     sums, touched = np.zeros(size, np.float32), np.empty(size + 1, np.int32)
     found, bins, spare = (
         np.empty(size, np.float32),
-        np.empty(_BINS, np.int32),
+        np.empty(BINS, np.int32),
         np.empty(size + 1, np.int64),
     )
     for row in range(len(widths)):

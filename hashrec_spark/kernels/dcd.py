@@ -6,7 +6,7 @@ from hashrec_spark.arrays import Array
 from hashrec_spark.kernels.bits import popcount, unpack
 from hashrec_spark.kernels.jit import jit
 from hashrec_spark.kernels.lanes import load, negate_where_set, store, total, width, zeros
-from hashrec_spark.kernels.terms import Term, two
+from hashrec_spark.kernels.terms import Term, padded
 
 _LANES = 16
 _SIZE = width(_LANES)
@@ -24,13 +24,13 @@ def descend(
     longest = int(np.diff(sum(term.indptr for term in terms)).max(initial=0))
     before = codes.copy()
     signs = unpack(codes, len(gram))
-    loss = _descend(two(terms), gram, linear, codes, signs, signs @ gram, sweeps, longest)
+    loss = _descend(padded(terms), gram, linear, codes, signs, signs @ gram, sweeps, longest)
     return loss, int(np.bitwise_count(before ^ codes).sum())
 
 
 @jit
 def _descend(
-    terms: tuple[Term, Term],
+    terms: tuple[Term, ...],
     gram: Array,
     linear: Array,
     codes: Array,

@@ -23,9 +23,16 @@ class Embedding(NamedTuple):
     levels: Array
     """(length bits,)."""
 
+    @property
+    def bits(self) -> int:
+        return int(self.rotation.shape[1]) + len(self.levels)
+
     def __call__(self, factors: Array, is_query: bool) -> Array:
         """(n, bits) floats whose signs are the codes, and whose sizes say how sure each bit is."""
-        angles = _unit(factors @ self.rotation) * np.float32(np.sqrt(self.rotation.shape[1]))
+        # Unlike BLAS, einsum rounds a query the same way whatever rows stand beside it.
+        angles = _unit(
+            np.einsum("nf,fb->nb", factors, self.rotation) if is_query else factors @ self.rotation
+        ) * np.float32(np.sqrt(self.rotation.shape[1]))
         reached = (np.linalg.norm(factors, axis=1, keepdims=True) > self.levels) | is_query
         return np.hstack((angles, np.where(reached, _FIRM, -_FIRM)), dtype=np.float32)
 

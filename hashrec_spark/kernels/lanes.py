@@ -116,6 +116,33 @@ def total(_: Any, lanes: Any) -> Any:
     return types.float32(lanes), emit
 
 
+def _choosing(comparison: str) -> Any:
+    @intrinsic
+    def choose(_: Any, left: Any, right: Any) -> Any:
+        def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+            return builder.select(builder.fcmp_ordered(comparison, *args), *args)
+
+        return left(left, right), emit
+
+    return choose
+
+
+maximum, minimum = _choosing(">"), _choosing("<")
+
+
+@intrinsic
+def rough_log(_: Any, lanes: Any) -> Any:
+    """The logarithm to base 2 of positive values: exact at powers of 2, and linear between."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        bits = builder.bitcast(args[0], ir.VectorType(I32, lanes.count))
+        bits = builder.sub(bits, splat(builder, I32(127 << 23), lanes.count))
+        step = splat(builder, F32(2.0**-23), lanes.count)
+        return builder.fmul(builder.sitofp(bits, args[0].type), step)
+
+    return lanes(lanes), emit
+
+
 @intrinsic
 def negate_where_set(_: Any, lanes: Any, words: Any, offset: Any, bit: Any) -> Any:
     """Negate lane ``i`` where the uint32 ``words[offset + i]`` has ``bit`` set."""

@@ -14,7 +14,7 @@ from hashrec_spark.kernels.lanes import (
     total,
     width,
 )
-from hashrec_spark.kernels.terms import Term, two
+from hashrec_spark.kernels.terms import Term, padded
 
 _AHEAD, _RUN = 24, 64
 
@@ -37,14 +37,14 @@ def solve(
     order, size = paired_order(factors.shape[1]), width(factors.shape[1])
     given = gram[order].take(order, 1), linear.take(order, 1), ridges, factors.take(order, 1)
     gram, linear, ridges, rows = (np.ascontiguousarray(a, np.float32) for a in given)
-    loss = _solve(two(terms), gram, linear, ridges, rows, steps, float(overshoot), size)
+    loss = _solve(padded(terms), gram, linear, ridges, rows, steps, float(overshoot), size)
     factors[:] = rows.take(np.argsort(order), 1)
     return loss
 
 
 @jit
 def _solve(
-    terms: tuple[Term, Term],
+    terms: tuple[Term, ...],
     gram: Array,
     linear: Array,
     ridges: Array,

@@ -30,7 +30,7 @@ def term(entries: Csr, other: Array, coefficients: Array) -> Term:
     return Term(*entries, other, np.asarray(coefficients, np.float32))
 
 
-def two(terms: list[Term]) -> tuple[Term, Term]:
-    """Pad with an empty term, so that the solvers are compiled once."""
-    first = terms[0]
-    return first, terms[1] if terms[1:] else first._replace(indptr=np.zeros_like(first.indptr))
+def padded(terms: list[Term]) -> tuple[Term, ...]:
+    """With empty terms up to a multiple of three, so that the solvers are seldom compiled again."""
+    empty = terms[0]._replace(indptr=np.zeros_like(terms[0].indptr))
+    return *terms, *[empty] * (-len(terms) % 3)

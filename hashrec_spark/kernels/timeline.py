@@ -14,9 +14,14 @@ FLAT, SLOW, FAST, LAST, DISLIKED = range(5)
 """The ways to weigh a history. The last three of the eight are the kinds of evidence."""
 WEIGHTINGS = 8
 
-OWN = 9
-"""What a user did with an item itself: three figures on repeats, and two a kind of evidence."""
-CONTEXT = 4
+OWN = 16
+"""What a user did with an item itself: three figures on repeats, two a kind of evidence, and more."""
+CONTEXT = 8
+
+USERS, GOALS, DISLIKES = range(3)
+LATELY, TRENDS, EARLY, STRENGTH, AGE, TALLIES = 6, 7, 10, 11, 12, 13
+"""What is counted of an item. Columns 3 to 5 are the kinds of evidence, and there are 3 trends."""
+_TREND_SPANS = (0.005, 0.02, 0.1)
 
 
 @jit
@@ -78,13 +83,14 @@ def preferences(
             if kind >= EVIDENCE and places[item] < first:
                 columns[count], values[count], places[item] = item, 0, count
                 count += 1
-            if (at := places[item]) >= first:
+            at = places[item]
+            if at >= first:
                 nearest[at] = back[entry]
                 if kind >= EVIDENCE and not had[at] >> kind & 1:
                     values[at] += worth[kind]
                     had[at] |= 1 << kind
-        for at in range(first, count):
-            values[at] *= recency[0] + recency[1] / (1 + nearest[at] / recency[2])
+        for own in range(first, count):
+            values[own] *= recency[0] + recency[1] / (1 + nearest[own] / recency[2])
         indptr[row + 1] = count
     return Csr(indptr, columns[:count], values[:count])
 
@@ -140,10 +146,56 @@ def summarise(
         moment = max(now, times[end - 1])
         dated = span > 0 and times[end - 1] != NO_TIME
         for at in range(first, count):
+            own[at, 9], own[at, 10] = own[at, 0] > 0, own[at, 0] / visits
+            own[at, 11], own[at, 12] = weights[at, FAST], weights[at, DISLIKED]
+            if dated and own[at, 0] and bought[at, 1] != NO_TIME:
+                own[at, 13] = 100 * (moment - bought[at, 1]) / span
             if dated and own[at, 0] > 1 and bought[at, 0] != NO_TIME:
                 rhythm = (bought[at, 1] - bought[at, 0]) / (own[at, 0] - 1)
                 own[at, 2] = (moment - bought[at, 1] + 1) / rhythm  # 1 when it is due
+            if own[at, 0] or own[at, 3] or own[at, 5] or own[at, 7]:
+                for column in (0, 1, 2, 3, 5, 7, 13):
+                    own[at, column] = np.log1p(own[at, column])
         context[row, 0], context[row, 1] = np.log(count - first), np.log(visits)
         context[row, 2] = np.log(last_size)
         context[row, 3] = np.log1p(100 * (moment - times[end - 1]) / span) if dated else 0
     return Csr(indptr, columns[:count], nearest[:count]), weights[:count], own[:count], context
+
+
+@jit
+def tally(events: Csr, times: Array, kinds: Array, now: int, span: float, size: int) -> Array:
+    """(size, TALLIES). Those of two blocks add, but for ``AGE``, where the greater holds."""
+    sums, owner = np.zeros((size, TALLIES), np.float32), np.full(size, -1, np.int32)
+    back = places_back(events.indptr, times)
+    for row in range(len(events.indptr) - 1):
+        length = events.indptr[row + 1] - events.indptr[row]
+        for entry in range(events.indptr[row + 1] - 1, events.indptr[row] - 1, -1):
+            item, kind = events.columns[entry], kinds[entry]
+            sums[item, 1 + kind] += 1
+            if kind == DISLIKE or owner[item] == row:
+                continue
+            owner[item] = row
+            sums[item, USERS] += 1
+            sums[item, LATELY] += 1 / (1 + back[entry] / 2)
+            sums[item, EARLY] += 1 / (1 + (length - 1 - back[entry]) / 10)
+            sums[item, STRENGTH] += events.values[entry]
+            if span > 0 and times[entry] != NO_TIME:
+                age = np.float32(max(now - times[entry], 0) / span)
+                sums[item, AGE] = max(sums[item, AGE], age)
+                for trend in range(3):
+                    if age < 12 * _TREND_SPANS[trend]:
+                        sums[item, TRENDS + trend] += np.exp(-age / np.float32(_TREND_SPANS[trend]))
+    return sums
+
+
+@jit
+def last_of_each(events: Csr) -> Array:
+    """Mark the last event that a row has of each item."""
+    kept, size = np.empty(len(events.columns), np.bool_), 0
+    for item in events.columns:
+        size = max(size, item + 1)
+    owner = np.full(size, -1, np.int32)
+    for row in range(len(events.indptr) - 1):
+        for entry in range(events.indptr[row + 1] - 1, events.indptr[row] - 1, -1):
+            kept[entry], owner[events.columns[entry]] = owner[events.columns[entry]] != row, row
+    return kept

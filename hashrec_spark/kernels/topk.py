@@ -119,10 +119,11 @@ def _scan(
 
     barred = np.zeros(size + TILE, np.uint64)
     barred[size:] = ~np.uint64(0)
-    tables = np.empty((_BATCH, nibbles, 16), np.uint8)
-    state = np.empty((_BATCH, 5), np.int64)  # limit, nearer than it, kept, offset, greatest sum
-    counts = np.empty((_BATCH, farthest + 2), np.int32)
-    kept = np.empty((_BATCH, 4 * n + TILE, 2), np.int32)
+    most = min(_BATCH, len(queries))
+    tables = np.empty((most, nibbles, 16), np.uint8)
+    state = np.empty((most, 5), np.int64)  # limit, nearer than it, kept, offset, greatest sum
+    counts = np.empty((most, farthest + 2), np.int32)
+    kept = np.empty((most, 4 * n + TILE, 2), np.int32)
     sums = np.empty(TILE + TILE // 8, np.uint8)
     flags = sums[TILE:].view(np.uint64)
 

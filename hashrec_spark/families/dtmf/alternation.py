@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial, reduce
+from operator import add
 
 import numpy as np
 
-from hashrec_spark.arrays import Array
+from hashrec_spark.arrays import Array, from_half
+from hashrec_spark.core.fold_in import Solver
 from hashrec_spark.engine.base import one_thread
 from hashrec_spark.engine.packing import Block, Span, spans
 from hashrec_spark.engine.sharded import ShardBuilder, Sharded
@@ -18,7 +20,16 @@ from hashrec_spark.families.dtmf import starts
 from hashrec_spark.families.dtmf.half_step import HalfStep, Result, RowReader, link_distance
 from hashrec_spark.families.dtmf.objectives import Pairs, Paper, Ranking
 from hashrec_spark.families.dtmf.settings import DTMFSettings
-from hashrec_spark.families.dtmf.sides import ITEMS, TRUSTEES, USERS, Packed, Side
+from hashrec_spark.families.dtmf.sides import (
+    AFTER,
+    BEFORE,
+    ITEMS,
+    TRUSTEES,
+    USERS,
+    Packed,
+    Relation,
+    Side,
+)
 from hashrec_spark.kernels.embedding import Embedding
 from hashrec_spark.kernels.projection import Moments
 
@@ -31,17 +42,19 @@ class Alternation:
         self.data, self.settings, self.packed = data, settings, packed
         kind = Ranking if settings.objective == "ranking" else Paper
         self.objective = kind(settings, packed.summaries)
-        self.pairs: dict[Side, Pairs] = {
-            USERS: [(INTERACTIONS, ITEMS)],
-            ITEMS: [(INTERACTIONS, USERS)],
-        }
+        self.relations = [Relation(INTERACTIONS, USERS, ITEMS, (INTERACTIONS, AFTER))]
         self.neighbours = None
         if TRUST in packed.summaries and settings.trust_weight > 0:
             if settings.trust_model == "factor":
-                self.pairs[USERS].append((TRUST, TRUSTEES))
-                self.pairs[TRUSTEES] = [(TRUST, USERS)]
+                self.relations.append(Relation(TRUST, USERS, TRUSTEES, (TRUST,)))
             else:
                 self.neighbours = packed.neighbours(data)
+        self.pairs: dict[Side, Pairs] = {}
+        for name, rows, columns, _ in self.relations:
+            self.pairs.setdefault(rows, []).append((name, columns))
+            self.pairs.setdefault(columns, []).append((name, rows))
+        self.holding_out = False
+        """Whether the sweeps go without the held-out rows."""
         self.readers = {s: RowReader(s, settings, data.spaces[s.space].hashes) for s in self.pairs}
         self.arrays = dict(packed.arrays)
         self.moments: dict[Side, Moments] = {}
@@ -78,7 +91,7 @@ class Alternation:
         if discrete and self.neighbours:
             penalty, changed = self._take_turns()
         else:
-            update = partial(_read, self.packed.reading, self._step(USERS, discrete, overshoot))
+            update = self._step(USERS, discrete, overshoot)
             results = self._keep(self.packed.rows.map(update, self._bytes([USERS])), discrete)
             penalty, changed = sum(r.penalty for r in results), sum(r.changed for r in results)
 
@@ -94,10 +107,37 @@ class Alternation:
         objective = penalty + sum(result.loss for result in results) + constant
         return float(objective), changed + sum(result.changed for result in results)
 
+    @cached_property
+    def solver(self) -> Solver:
+        """The users' loss against the other sides' factors, which must be final."""
+        moments = {}
+        with one_thread():
+            for _, other in self.pairs[USERS]:
+                rows = self.arrays[other.key(False)]
+                each = (rows.slice(a, b) for _, a, b in spans([self.data.spaces[other.space]]))
+                moments[other] = reduce(add, (Moments.of(from_half(own)) for own in each))
+            q = self.objective.quadratic(USERS, self.pairs[USERS], moments, discrete=False)
+        coefficients = self.objective.coefficients(INTERACTIONS, discrete=False)
+        return Solver(q.gram, q.linear, coefficients, np.array([q.ridge, q.ridge_per_entry]))
+
+    def fold_in_users(self) -> None:
+        """Solve the chosen users' factors afresh, exactly as serving does."""
+        step = self._step(USERS, discrete=False)
+        solve = partial(step.fold_in, self.solver)
+        self._keep(self.packed.rows.map(solve, self._bytes([USERS])), discrete=False)
+
     def _step(self, side: Side, discrete: bool, overshoot: float = 1) -> HalfStep:
+        parts = {
+            name: tuple(BEFORE if self.holding_out and part == AFTER else part for part in own)
+            for name, _, _, own in self.relations
+        }
         terms = [
-            (part, self.arrays[other.key(discrete)], self.objective.coefficients(part, discrete))
-            for part, other in self.pairs[side]
+            (
+                parts[name],
+                self.arrays[other.key(discrete)],
+                self.objective.coefficients(name, discrete),
+            )
+            for name, other in self.pairs[side]
         ]
         with one_thread():
             quadratic = self.objective.quadratic(side, self.pairs[side], self.moments, discrete)
@@ -141,10 +181,6 @@ class Alternation:
 
     def _bytes(self, sides: Iterable[Side]) -> int:
         return 2 * self.settings.width * sum(len(self.data.spaces[side.space]) for side in sides)
-
-
-def _read(reading: Callable[[Block], Block], step: HalfStep, block: Block) -> Result:
-    return step(reading(block))
 
 
 def _by_space(steps: dict[str, HalfStep], block: Block) -> Result | None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hashrec_spark.arrays import Array, Csr, from_half, to_half
+from hashrec_spark.core.fold_in import Solver
 from hashrec_spark.engine.packing import Block, Span
 from hashrec_spark.engine.sharded import Sharded
 from hashrec_spark.families.data import TRUST
@@ -62,8 +63,8 @@ class HalfStep:
 
     reader: RowReader
     own: Sharded
-    terms: list[tuple[str, Sharded, Array]]
-    """Part, other side and coefficients."""
+    terms: list[tuple[tuple[str, ...], Sharded, Array]]
+    """For each relation: its parts, the other side, and the coefficients."""
     quadratic: Quadratic
     chosen: Callable[[Span], Array] | None = None
     """Which rows may change, if not all."""
@@ -76,8 +77,9 @@ class HalfStep:
     def __call__(self, block: Block) -> Result:
         span, q = block.span, self.quadratic
         rows = self.own.slice(span.start, span.stop).copy()
-        parts = [block.part(part) for part, _, _ in self.terms]
-        ridges = q.ridge + q.ridge_per_entry * parts[0].lengths
+        parts = [block.part(part) for own, _, _ in self.terms for part in own]
+        lengths = np.sum([block.part(part).lengths for part in self.terms[0][0]], axis=0)
+        ridges = q.ridge + q.ridge_per_entry * lengths
         anchor = self._anchor(rows, span)
         linear = q.linear if anchor is None else anchor + q.linear.astype(anchor.dtype)
         if q.centre is not None:
@@ -106,6 +108,18 @@ class HalfStep:
         moments = Moments.of(self.reader.features(floats, span))
         return Result(self.reader.side, rows, moments, loss, penalty, changed)
 
+    def fold_in(self, solver: Solver, block: Block) -> Result:
+        assert self.chosen
+        rows, at = self.own.slice(*block.span[1:]).copy(), np.flatnonzero(self.chosen(block.span))
+        ((part, *_), items, _), *others = self.terms
+        further = [
+            term(*other.against(block.part(name).take(at)), coefficients)
+            for names, other, coefficients in others
+            for name in names
+        ]
+        rows[at] = solver.factors(*items.against(block.part(part).take(at)), further)
+        return Result(self.reader.side, rows, Moments.of(from_half(rows)))
+
     def _anchor(self, rows: Array, span: Span) -> Array | None:
         weight, projection = float(self.quadratic.anchor_weight), self.quadratic.anchor
         if projection is not None:
@@ -116,9 +130,10 @@ class HalfStep:
         self, rows: Array, parts: list[Csr], linear: Array, ridges: Array
     ) -> tuple[float, int]:
         settings, gram = self.reader.settings, self.quadratic.gram
+        others = [(other, factor) for own, other, factor in self.terms for _ in own]
         terms = [
             term(*other.against(entries), coefficients)
-            for entries, (_, other, coefficients) in zip(parts, self.terms, strict=True)
+            for entries, (other, coefficients) in zip(parts, others, strict=True)
         ]
         loss, changed = 0.0, 0
         for start in range(0, len(rows), _SLICE):

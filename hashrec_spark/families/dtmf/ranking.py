@@ -2,15 +2,27 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 
-from hashrec_spark.arrays import Array
-from hashrec_spark.families.base import CODES, Parameters
-from hashrec_spark.families.data import Data
+from hashrec_spark.arrays import Array, Csr
+from hashrec_spark.core.candidates import Queries, Scorer
+from hashrec_spark.core.item_side import ItemSide, blends
+from hashrec_spark.core.signals import Users
+from hashrec_spark.engine.base import Shared
+from hashrec_spark.engine.packing import Block
+from hashrec_spark.engine.sharded import Sharded
+from hashrec_spark.families.base import CODES, LIKES, Parameters
+from hashrec_spark.families.data import TRUST, Data, history_of, traits_of
 from hashrec_spark.families.dtmf import trustees
+from hashrec_spark.families.dtmf.item_side import item_side, reading_of
+from hashrec_spark.families.dtmf.item_tables import Visible
 from hashrec_spark.families.dtmf.settings import DTMFSettings
 from hashrec_spark.families.dtmf.sides import FACTORS
 from hashrec_spark.families.dtmf.trainer import SCALE
+from hashrec_spark.families.dtmf.trustees import Choices
 from hashrec_spark.families.plug import NearestPlug, Plug, alike
 from hashrec_spark.kernels.ranking import products
 from hashrec_spark.layout import ITEM, USER, Layout
@@ -21,15 +33,62 @@ def items(
     data: Data, model: Parameters, trained: DTMFSettings, settings: RecommendSettings
 ) -> Plug:
     """Items for users. A block is one of ``data.blocks``."""
-    nearest = NearestPlug(model, USER, ITEM, trained.bits, settings.rerank)
-    return trustees.beside(nearest, data, trained.positive_above, settings.k)
+    reading = reading_of(data.layout, model, trained)
+    visible = Visible(reading, None, data.spaces[USER].hashes, data.spaces[ITEM].hashes)
+    if not (blends(model.shared) and settings.rerank):
+        nearest = NearestPlug(model, USER, ITEM, trained.bits, settings.rerank)
+        return trustees.beside(nearest, data, visible, settings.k)
+    choices = None
+    if data.spaces[USER].has(TRUST):
+        choices = Choices.of(data, visible, model.entities[ITEM, LIKES])
+    side = data.engine.share(item_side(data, model, trained))
+    return _Blended(side, model.entities[USER, FACTORS], choices, settings.exclude_seen)
+
+
+@dataclass(frozen=True)
+class _Blended:
+    side: Shared[ItemSide]
+    factors: Sharded
+    choices: Choices | None
+    exclude_seen: bool
+    numbers_a_query: int = 1000
+
+    def scorer(self) -> Scorer[Any]:
+        side = self.side.load()
+        vote = self.choices.vote(side.arrays[LIKES]) if self.choices else 0
+        return side.scorer(True, self.exclude_seen, vote)
+
+    def queries(self, block: Block, keys: Array) -> Users:
+        rows = keys[0] - block.span.start
+        voters = (
+            self.choices.voters(block, rows)
+            if self.choices
+            else (Csr.empty(len(rows)), Csr.empty(0))
+        )
+        return Users(
+            history_of(block, rows), self.factors.take(keys[0]), traits_of(block, rows), *voters
+        )
 
 
 def similar_items(
     data: Data, model: Parameters, trained: DTMFSettings, settings: RecommendSettings
 ) -> Plug:
     """Items for items. A block is a span of items, with no parts."""
-    return alike(model, ITEM, trained.bits, settings.rerank)
+    if not (blends(model.shared) and settings.rerank):
+        return alike(model, ITEM, trained.bits, settings.rerank)
+    return _Similar(data.engine.share(item_side(data, model, trained)))
+
+
+@dataclass(frozen=True)
+class _Similar:
+    side: Shared[ItemSide]
+    numbers_a_query: int = 10_000
+
+    def scorer(self) -> Scorer[Any]:
+        return self.side.load().similar()
+
+    def queries(self, block: Block, keys: Array) -> Queries:
+        return self.side.load().item_queries(keys[0])
 
 
 def predict(

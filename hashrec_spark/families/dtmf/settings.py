@@ -10,6 +10,8 @@ _PAPER_DEFAULTS = {"bits": 32, "iterations": 20, "sweeps": 5, "trust_weight": 1.
 class DTMFSettings(ModelSettings):
     """Users and items, with or without trust."""
 
+    blend: bool = True
+    """`ranking`: learn to blend several signals. If false, the factors alone re-rank."""
     factors: int = Field(64, ge=2, le=256)
     """The length of the relaxed factors in `ranking`. In `paper` they are as long as the codes."""
     relaxed_iterations: int = Field(7, ge=0)
@@ -58,6 +60,10 @@ class DTMFSettings(ModelSettings):
         if not self.relaxed_iterations + self.iterations:
             raise ValueError("relaxed_iterations and iterations cannot both be 0")
         return self
+
+    @property
+    def blends(self) -> bool:
+        return self.blend and self.objective == "ranking"
 
     @property
     def width(self) -> int:

@@ -2,19 +2,33 @@
 
 from __future__ import annotations
 
+from dataclasses import asdict
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from hashrec_spark.arrays import from_half
+from hashrec_spark.arrays import Array, Csr, from_half
+from hashrec_spark.core import content
+from hashrec_spark.core.item_side import NETWORKS, TABLES, ItemSide, prefixed, within
+from hashrec_spark.core.item_tables import POPULARITY
 from hashrec_spark.engine.base import one_thread
+from hashrec_spark.engine.sharded import Sharded
 from hashrec_spark.errors import TrainingError
 from hashrec_spark.families.base import LIKES, Parameters, Step, Trainer
-from hashrec_spark.families.data import INTERACTIONS, Data
-from hashrec_spark.families.dtmf import starts
+from hashrec_spark.families.data import INTERACTIONS, TRUST, Data
+from hashrec_spark.families.dtmf import blending, item_tables, starts
 from hashrec_spark.families.dtmf.alternation import Alternation
+from hashrec_spark.families.dtmf.finishing import finished, with_new_items
+from hashrec_spark.families.dtmf.item_side import (
+    DETAILS,
+    as_details,
+    details_of,
+)
 from hashrec_spark.families.dtmf.settings import DTMFSettings
 from hashrec_spark.families.dtmf.sides import FACTORS, ITEMS, USERS, Packed
+from hashrec_spark.families.dtmf.trustees import Choices
+from hashrec_spark.kernels.bits import pack
 from hashrec_spark.kernels.embedding import Embedding, fit_embedding
 from hashrec_spark.layout import ITEM
 
@@ -39,6 +53,10 @@ class DTMFTrainer(Trainer):
         self.state = Alternation(data, settings, packed or Packed(data, settings))
         self.total = settings.relaxed_iterations + settings.iterations
         self.done, self.last = 0, np.inf
+        self.learned: dict[str, Array] = {}
+        self.figures: dict[str, Any] = {}
+        """The blend's networks and what it measured, once it is learned."""
+        self.state.holding_out = self.state.packed.holds_out
         if start and "done" in start.shared:
             self._resume(start)
             return
@@ -63,24 +81,37 @@ class DTMFTrainer(Trainer):
             share = changed / (settings.bits * sum(m.count for m in self.state.moments.values()))
             self.done = self.total if share <= settings.tolerance else self.done
             return Step("discrete", objective, share)
+        state, relaxed = self.state, settings.relaxed_iterations
+        # The last iterations fold the held-out rows back in.
+        end = max(1, relaxed - 1 - (relaxed > 5)) if state.holding_out else relaxed
         if abs(self.last - objective) <= settings.tolerance * abs(objective):
-            self.done = settings.relaxed_iterations
+            self.done = end
         self.last = objective
+        if state.holding_out and self.done == end:
+            self._learn_blend()
+            state.holding_out, self.last = False, np.inf
+            if self.discrete:
+                state.sweep(discrete=False)
         if self.discrete:
-            self._take_signs()
+            if settings.objective == "ranking":
+                state.embedding = self._embedding()
+            state.begin(state.signs(), discrete=True)
         return Step("relaxed", objective)
 
     def parameters(self) -> Parameters:
-        shared = self.state.embedding._asdict() if self.state.embedding else {}
+        state, survey = self.state, self.state.packed.survey
+        shared = state.embedding._asdict() if state.embedding else {}
+        shared |= self.learned | {DETAILS: as_details(self._details(survey.now))}
         if self.settings.objective == "paper":
-            values = self.state.packed.summaries[INTERACTIONS]
+            values = state.packed.summaries[INTERACTIONS]
             shared[SCALE] = np.array([values.least, values.greatest])
         if self.done < self.total:
             shared |= {"done": np.array([self.done]), "objective": np.array([self.last])}
-        arrays = self.state.arrays
-        if not self.settings.relaxed_iterations and self.done == self.total:
-            arrays = {key: rows for key, rows in arrays.items() if not key[1].endswith(FACTORS)}
-        return Parameters(dict(arrays), shared)
+            return Parameters(dict(state.arrays), shared)
+        if not self.settings.relaxed_iterations:
+            arrays = {k: rows for k, rows in state.arrays.items() if not k[1].endswith(FACTORS)}
+            return Parameters(arrays, shared)
+        return finished(state, shared, self._attributes)
 
     def check(self) -> dict[str, Any]:
         items = self.state.moments[ITEMS].first(self.settings.bits)
@@ -90,7 +121,8 @@ class DTMFTrainer(Trainer):
                 "The model collapsed: every item has the same code. Check that the values differ, "
                 "or lower model.ridge."
             )
-        return {"bit_balance": np.round(balance, 4).tolist()}
+        blend = {"blend": self.figures} if self.figures.get("users") else {}
+        return {"bit_balance": np.round(balance, 4).tolist(), **blend}
 
     def _resume(self, checkpoint: Parameters) -> None:
         shared, state = checkpoint.shared, self.state
@@ -98,21 +130,62 @@ class DTMFTrainer(Trainer):
         if self.discrete:
             state.arrays |= {s.key(False): checkpoint.entities[s.key(False)] for s in state.pairs}
         state.embedding = embedding_of(checkpoint)
+        self.learned = prefixed(within(shared, NETWORKS), NETWORKS)
+        self.figures = details_of(checkpoint).get("blend", {})
+        state.holding_out &= not self.learned
         blank = starts.ones if self.discrete else starts.zeros
         state.begin(starts.Kept(state.rows_in(checkpoint, self.discrete), blank), self.discrete)
 
-    def _take_signs(self) -> None:
-        state, settings = self.state, self.settings
-        if settings.objective == "ranking":
-            # Indexes follow the ids' hashes, so the first users are a random sample.
-            users = from_half(state.arrays[USERS.key(False)].slice(0, _SAMPLE))
-            popular = np.argsort(-state.arrays[ITEM, LIKES].whole(), kind="stable")[:_SAMPLE]
-            items = from_half(state.arrays[ITEMS.key(False)].take(popular))
-            if not np.abs(items).max() > 1e-6:
-                raise TrainingError("The model collapsed: the factors are zero. Lower model.ridge.")
-            with one_thread():
-                state.embedding = fit_embedding(users, items, settings.bits, settings.seed)
-        state.begin(state.signs(), discrete=True)
+    @cached_property
+    def _attributes(self) -> Csr:
+        return content.tf_idf(self.state.data.attributes())
+
+    def _details(self, now: int) -> dict[str, Any]:
+        survey = self.state.packed.survey
+        return {
+            "reading": survey.reading,
+            "clock": (now, survey.span),
+            "blend": self.figures,
+            "events": self.state.data.layout.events,
+        }
+
+    def _embedding(self) -> Embedding:
+        arrays, settings = self.state.arrays, self.settings
+        # Indexes follow the ids' hashes, so the first users are a random sample.
+        users = from_half(arrays[USERS.key(False)].slice(0, _SAMPLE))
+        popular = np.argsort(-arrays[ITEM, LIKES].whole(), kind="stable")[:_SAMPLE]
+        items = from_half(arrays[ITEMS.key(False)].take(popular))
+        if not np.abs(items).max() > 1e-6:
+            raise TrainingError("The model collapsed: the factors are zero. Lower model.ridge.")
+        with one_thread():
+            return fit_embedding(users, items, settings.bits, settings.seed)
+
+    def _learn_blend(self) -> None:
+        state, packed = self.state, self.state.packed
+        data, survey, embedding = state.data, packed.survey, self._embedding()
+        tables = item_tables.build(data, survey, self._attributes, survey.holdout)
+        factors = state.arrays[ITEMS.key(False)].whole()
+        with one_thread():
+            codes = pack(embedding(from_half(factors), is_query=False))
+        arrays = with_new_items(tables, embedding, factors, codes)
+        arrays["hashes"] = data.spaces[ITEM].hashes.whole()
+        arrays |= embedding._asdict() | prefixed(tables.arrays(), TABLES)
+        details = {
+            "reading": asdict(survey.reading),
+            "clock": (survey.now_under(survey.holdout), survey.span),
+        }
+        choices = None
+        if TRUST in packed.summaries:
+            popularity = Sharded.of(data.engine, [tables.features[:, POPULARITY].copy()])
+            choices = Choices.of(data, packed.visible, popularity)
+        users = state.arrays[USERS.key(False)]
+        samples = data.blocks.derive(partial(blending.sample, packed.visible, users, choices))
+        networks, self.figures = blending.learn(
+            data.engine, samples, ItemSide(arrays, details), self.settings.seed
+        )
+        samples.release()
+        for name, network in networks.items():
+            self.learned |= prefixed(network._asdict(), f"{NETWORKS}{name}.")
 
 
 def embedding_of(model: Parameters) -> Embedding | None:

@@ -1,4 +1,4 @@
-"""Lists for users who have links and no likes: what their trustees like."""
+"""What trustees like: a signal of the blend and, without it, the lists of users who only trust."""
 
 from __future__ import annotations
 
@@ -11,12 +11,15 @@ import numpy as np
 from hashrec_spark.arrays import Array, Csr
 from hashrec_spark.core.candidates import Candidates, Origin, Reasons
 from hashrec_spark.core.nearest import Nearest, Vectors, scattered
+from hashrec_spark.core.rules import as_rows
 from hashrec_spark.engine.packing import Block, spans
 from hashrec_spark.engine.sharded import Sharded
 from hashrec_spark.families.base import LIKES
-from hashrec_spark.families.data import INTERACTIONS, TRUST, Data, liked
+from hashrec_spark.families.data import TRUST, Data, liked
+from hashrec_spark.families.dtmf.item_tables import Visible
 from hashrec_spark.families.plug import NearestPlug, Plug
 from hashrec_spark.kernels.ranking import first_allowed, most_voted
+from hashrec_spark.kernels.timeline import LIKE, last_of_each
 from hashrec_spark.kernels.topk import Catalogue
 from hashrec_spark.layout import ITEM, USER
 
@@ -27,23 +30,62 @@ CHOICES = 64
 _VOTE_IN_USERS, _LEAST_VOTE = 0.06, 0.5
 
 
-def beside(nearest: NearestPlug, data: Data, positive_above: float, k: int) -> Plug:
-    """``nearest`` and, only if someone needs them, the trustees' choices."""
+class Choices(NamedTuple):
+    slots: Sharded
+    """int32, for each user: their row of ``items``, or -1."""
+    items: Sharded
+    """int32 (trustees, CHOICES): their most popular likes, padded with -1."""
+
+    @classmethod
+    def of(
+        cls, data: Data, visible: Visible, popularity: Sharded, likes: Sharded | None = None
+    ) -> Choices:
+        """Of all trustees or, given each user's ``likes``, of those whom a user with none trusts."""
+        users = data.spaces[USER]
+        trusted = users.occurs_in(TRUST, column=1) & (likes is None)
+        for trustees in (
+            data.blocks.map(partial(_trusted_by_the_cold, likes), len(users)) if likes else ()
+        ):
+            trusted[trustees] = True
+        numbers = np.where(trusted, np.cumsum(trusted, dtype=np.int32) - 1, np.int32(-1))
+        slots = Sharded.of(data.engine, [numbers])
+        own = partial(_choices_of, slots, popularity, visible)
+        found = data.blocks.map(own, int(trusted.sum()) * 4 * CHOICES)
+        return cls(slots, Sharded.of(data.engine, found))
+
+    def votes(self, links: Csr) -> tuple[Csr, Array]:
+        """Each truster's weights for the rows of a table of choices, and that table."""
+        links, table = self.items.against(links._replace(columns=self.slots.take(links.columns)))
+        links = links.where(table[links.columns, 0] >= 0)
+        # Many trustees say more than few, but not in proportion.
+        totals = np.bincount(links.rows, links.values, len(links.lengths))[links.rows]
+        weights = links.values / (totals / np.sqrt(links.lengths[links.rows]))
+        return links._replace(values=weights.astype(np.float32)), table
+
+    def voters(self, block: Block, rows: Array) -> tuple[Csr, Csr]:
+        """The same for some users of a block, with the table as sparse rows."""
+        links, table = self.votes(liked(block.part(TRUST).take(rows)))
+        needed, places = np.unique(links.columns, return_inverse=True)
+        return links._replace(columns=places.astype(np.int32)), as_rows(table[needed])
+
+    def vote(self, popularity: Array) -> float:
+        return max(_VOTE_IN_USERS * len(self.slots) / float(popularity.max() + 1), _LEAST_VOTE)
+
+
+def some_only_trust(data: Data, likes: Sharded) -> bool:
     users = data.spaces[USER]
-    likes, popularity = (nearest.model.entities[space, LIKES] for space in (USER, ITEM))
-    if not users.has(TRUST) or not any(
+    return users.has(TRUST) and any(
         (users.occurs_in(TRUST, start=a, stop=b, column=0) & (likes.slice(a, b) == 0)).any()
         for _, a, b in spans([users])
-    ):
+    )
+
+
+def beside(nearest: NearestPlug, data: Data, visible: Visible, k: int) -> Plug:
+    """``nearest`` and, only if someone needs them, the trustees' choices."""
+    likes, popularity = (nearest.model.entities[space, LIKES] for space in (USER, ITEM))
+    if not some_only_trust(data, likes):
         return nearest
-    trusted = np.zeros(len(likes), np.bool_)
-    for trustees in data.blocks.map(partial(_trusted_by_the_cold, likes), len(likes)):
-        trusted[trustees] = True
-    numbers = np.where(trusted, np.cumsum(trusted, dtype=np.int32) - 1, np.int32(-1))
-    slots = Sharded.of(data.engine, [numbers])
-    own = partial(_choices_of, slots, popularity, positive_above)
-    found = data.blocks.map(own, int(trusted.sum()) * 4 * CHOICES)
-    return _Plug(nearest, slots, Sharded.of(data.engine, found), k)
+    return _Plug(nearest, Choices.of(data, visible, popularity, likes), k)
 
 
 @dataclass(frozen=True)
@@ -63,29 +105,19 @@ class _Users:
 @dataclass(frozen=True)
 class _Plug:
     nearest: NearestPlug
-    slots: Sharded
-    """int32, for each user: their row of ``choices``, or -1."""
-    choices: Sharded
-    """int32 (trustees, CHOICES): their most popular likes, padded with -1."""
+    choices: Choices
     k: int
     numbers_a_query: int = 0
 
     def scorer(self) -> _Scorer:
         nearest = self.nearest.scorer()
-        most = nearest.likes.max() + 1
-        vote = max(_VOTE_IN_USERS * len(self.slots) / most, _LEAST_VOTE)
-        return _Scorer(nearest, (nearest.likes / most).astype(np.float32), vote, self.k)
+        prior = (nearest.likes / (nearest.likes.max() + 1)).astype(np.float32)
+        return _Scorer(nearest, prior, self.choices.vote(nearest.likes), self.k)
 
     def queries(self, block: Block, keys: Array) -> _Users:
         vectors = self.nearest.queries(block, keys)
         links = liked(block.part(TRUST).take(keys[0] - block.span.start))
-        links = links.where(~vectors.known[links.rows])
-        links, table = self.choices.against(links._replace(columns=self.slots.take(links.columns)))
-        links = links.where(table[links.columns, 0] >= 0)
-        # Many trustees say more than few, but not in proportion.
-        totals = np.bincount(links.rows, links.values, len(vectors))[links.rows]
-        weights = links.values / (totals / np.sqrt(links.lengths[links.rows]))
-        return _Users(vectors, links._replace(values=weights.astype(np.float32)), table)
+        return _Users(vectors, *self.choices.votes(links.where(~vectors.known[links.rows])))
 
 
 class _Eligible(NamedTuple):
@@ -146,9 +178,11 @@ def _trusted_by_the_cold(likes: Sharded, block: Block) -> Array:
     return np.unique(block.part(TRUST).take(cold).columns)
 
 
-def _choices_of(slots: Sharded, popularity: Sharded, positive_above: float, block: Block) -> Array:
+def _choices_of(slots: Sharded, popularity: Sharded, visible: Visible, block: Block) -> Array:
     wanted = np.flatnonzero(slots.slice(block.span.start, block.span.stop) >= 0)
-    likes = liked(block.part(INTERACTIONS).take(wanted), positive_above)
+    history = visible(block).take(wanted)
+    history = history.where(visible.reading.kinds_of(history) == LIKE)
+    likes = history.entries.where(last_of_each(history.entries))
     items = np.argsort(-popularity.whole(), kind="stable")
     rows = likes.rows.astype(np.int64)
     ranks = np.sort(rows << 32 | np.argsort(items).take(likes.columns)) & 0xFFFFFFFF

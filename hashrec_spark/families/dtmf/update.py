@@ -5,16 +5,21 @@ from __future__ import annotations
 from functools import partial
 
 from hashrec_spark.arrays import Array
+from hashrec_spark.core import content
+from hashrec_spark.core.item_side import blends
 from hashrec_spark.engine.packing import Span, spans
 from hashrec_spark.engine.sharded import Sharded
 from hashrec_spark.errors import DataError
-from hashrec_spark.families.base import KNOWN, Fitted, Parameters
+from hashrec_spark.families.base import KNOWN, LIKES, Fitted, Parameters
 from hashrec_spark.families.data import Data
 from hashrec_spark.families.dtmf import starts
 from hashrec_spark.families.dtmf.alternation import Alternation
+from hashrec_spark.families.dtmf.finishing import finished
+from hashrec_spark.families.dtmf.item_side import DETAILS, as_details, details_of, reading_of
 from hashrec_spark.families.dtmf.settings import DTMFSettings
-from hashrec_spark.families.dtmf.sides import Packed
+from hashrec_spark.families.dtmf.sides import ITEMS, Packed
 from hashrec_spark.families.dtmf.trainer import embedding_of
+from hashrec_spark.layout import ITEM
 
 _STEPS = 6  # a new row starts from zero, so it needs more than in training
 _SWEEPS = 2  # the second lets new users and new items see each other
@@ -22,7 +27,9 @@ _SWEEPS = 2  # the second lets new users and new items see each other
 
 def fold_in(data: Data, settings: DTMFSettings, model: Parameters) -> Fitted:
     solving = settings.model_copy(update={"solver_steps": _STEPS})
-    state = Alternation(data, solving, Packed(data, settings))
+    state = Alternation(
+        data, solving, Packed(data, settings, reading_of(data.layout, model, settings))
+    )
     state.embedding = embedding_of(model)
     codes = state.rows_in(model, discrete=True)
     if set(codes) != set(state.pairs):
@@ -42,14 +49,25 @@ def fold_in(data: Data, settings: DTMFSettings, model: Parameters) -> Fitted:
 
     first_codes: starts.Start = starts.ones
     if settings.relaxed_iterations:
-        state.begin(starts.Kept(state.rows_in(model, False), starts.zeros), discrete=False)
+        earlier = state.rows_in(model, False)
+        # Factors that came from attributes were never trained, and must pull at no user.
+        trained = model.entities[ITEM, KNOWN].whole()
+        if blends(model.shared):
+            trained = trained & (model.entities[ITEM, LIKES].whole() > 0)
+        earlier[ITEMS] = earlier[ITEMS][0], Sharded.of(data.engine, [trained])
+        state.begin(starts.Kept(earlier, starts.zeros), discrete=False)
         for _ in range(_SWEEPS):
             state.sweep(discrete=False)
+        if state.embedding:
+            state.fold_in_users()
         first_codes = state.signs()
     state.begin(starts.Kept(codes, first_codes), discrete=True)
     for _ in range(min(settings.iterations, _SWEEPS)):
         state.sweep(discrete=True)
-    return Fitted(Parameters(state.arrays, model.shared), figures)
+    survey, shared = state.packed.survey, dict(model.shared)
+    clock = {"reading": survey.reading, "clock": (survey.now, survey.span)}
+    shared[DETAILS] = as_details(details_of(model) | clock | {"events": data.layout.events})
+    return Fitted(finished(state, shared, content.tf_idf(data.attributes())), figures)
 
 
 def _rows(mask: Sharded, span: Span) -> Array:

@@ -1,0 +1,81 @@
+"""What values and event types mean: likes, dislikes and evidence, and how much each weighs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hashrec_spark.arrays import Array, Csr
+from hashrec_spark.core.history import History
+from hashrec_spark.kernels.grouping import Merge, group
+from hashrec_spark.kernels.timeline import DISLIKE, KINDS, LIKE, places_back, preferences
+
+
+@dataclass(frozen=True)
+class Reading:
+    counts: bool
+    """Whether values are counts, of which the logarithm is used."""
+    positive_above: float | None
+    """Where a like's strength starts. None keeps every value, as the paper's objective does."""
+    like_above: float = -np.inf
+    """The end of the low ratings, where the values are a scale."""
+    usual: tuple[float, float] = (-3e38, 3e38)
+    """The least and the greatest strength, outliers aside."""
+    mean: float = 1
+    """The mean strength of a like."""
+    kinds: tuple[int, ...] = (LIKE,)
+    """For each event type of the layout."""
+    worth: tuple[float, ...] = (0, 0, *(0.1,) * (KINDS - 2))
+    """What each kind of evidence counts for in training, where an average like counts 1."""
+    recency: tuple[float, float, float] = (1, 0, 1)
+    """As ``kernels.timeline.preferences`` takes it."""
+
+    def strengths(self, values: Array) -> Array:
+        """A value far outside the usual ones counts as the nearest of them."""
+        values = values - np.float32(self.positive_above or 0)
+        if self.counts:
+            values = np.log1p(np.maximum(values, 0))
+        low, high = np.array(self.usual, np.float32)
+        least, most = np.clip(fence(*self.usual), -3e38, 3e38)
+        return np.where(values > most, high, np.where(values < least, low, values))
+
+    def is_like(self, values: Array) -> Array:
+        if self.positive_above is None:
+            return np.ones(len(values), np.bool_)
+        return values > np.float32(max(self.positive_above, self.like_above))
+
+    def kinds_of(self, history: History) -> Array:
+        """A value speaks of the goal alone: a view with no quantity is still a view."""
+        kinds = np.array(self.kinds, np.uint8).take(history.events)
+        kinds[(kinds == LIKE) & ~self.is_like(history.values)] = DISLIKE
+        return kinds
+
+    def merged(self, history: History) -> Csr:
+        """The goal's events, with repeats merged."""
+        goal = history.where(np.array(self.kinds).take(history.events) == LIKE)
+        keys, merge = [goal.entries.rows, goal.items], Merge.SUM if self.counts else Merge.LATEST
+        return group(len(goal.indptr) - 1, keys, goal.values, goal.times, merge)
+
+    def preferences(self, merged: Csr, history: History | None) -> Csr:
+        """What the factors are fitted to: each user's liked items, with their weights."""
+        likes = merged.where(self.is_like(merged.values))
+        likes = likes._replace(values=self.strengths(likes.values))
+        if history is None or self.positive_above is None:
+            return likes
+        worth = np.array(self.worth, np.float32) * np.float32(self.mean)
+        back, size = places_back(history.indptr, history.times), history.items.max(initial=0) + 1
+        recency = np.array(self.recency, np.float32)
+        kinds = self.kinds_of(history)
+        return preferences(likes, history.entries, kinds, back, worth, recency, int(size))
+
+    def relative(self, history: History, kinds: Array) -> Array:
+        """Each event's weight in a history, where an average like has 1."""
+        liked = np.minimum(self.strengths(history.values) / np.float32(self.mean), 4)
+        return np.where(kinds == LIKE, liked, np.array(self.worth, np.float32).take(kinds))
+
+
+def fence(low: float, high: float) -> tuple[float, float]:
+    """Beyond these two, a value is no part of the scale that runs from ``low`` to ``high``."""
+    room = 3 * max(high - low, abs(high), abs(low))
+    return low - room, high + room

@@ -1,0 +1,218 @@
+"""The blend's candidates and their features, for a few users at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from hashrec_spark.arrays import Array, Csr, from_half
+from hashrec_spark.core.history import History
+from hashrec_spark.core.item_tables import NEW, POPULARITY, TREND, ItemTables
+from hashrec_spark.core.reading import Reading
+from hashrec_spark.kernels import features, signals, timeline, topk
+from hashrec_spark.kernels.bits import pack
+from hashrec_spark.kernels.embedding import Embedding
+from hashrec_spark.kernels.lanes import width
+from hashrec_spark.kernels.signals import GROUP, SUMS, Lookup
+
+P = dict(events=400, reads=8000, main=0.5, recent=0.15, tables=0.6, common=0.1)
+_USERS_AT_ONCE = 16
+_SLOTS = 2**14
+_DIRECTIONS = np.array([timeline.FAST, timeline.SLOW, timeline.DISLIKED])
+_SAY = np.zeros(SUMS, np.float32)
+_SAY[:8] = 1, 0.7, 0.5, 0, 0.1, 0.3, 0.3, 0.3
+_SAY[8:12] = 0.2, 1, 1, 0.5
+_SAY[[signals.TRUST, signals.SEGMENT, signals.ATTRIBUTE]] = 0.3, 0.5, 0.5
+
+
+@dataclass(frozen=True)
+class Users:
+    """What the blend knows of some users."""
+
+    history: History
+    factors: Array
+    """bfloat16."""
+    traits: Csr
+    """The tokens of their profiles."""
+    trustees: Csr
+    """Whom they trust, as rows of ``choices``."""
+    choices: Csr
+
+    def __len__(self) -> int:
+        return len(self.factors)
+
+    def take(self, rows: Array) -> Users:
+        parts = self.history.take(rows), self.factors[rows], self.traits.take(rows)
+        return Users(*parts, self.trustees.take(rows), self.choices)
+
+
+class Catalogue(NamedTuple):
+    codes: topk.Catalogue
+    eligible: Array
+    common: Array
+    """The eligible items that are trending most."""
+
+
+class Timelines(NamedTuple):
+    """``kernels.timeline.summarise`` of some users."""
+
+    own: Csr
+    weights: Array
+    figures: Array
+    context: Array
+
+
+class Pooled(NamedTuple):
+    rows: slice
+    items: Array
+    """int32 (n, c), ending in -1."""
+    features: Array
+    """float32 (n, c, FEATURES), unset where there is no item."""
+    bests: Array
+    """(n, SUMS): what each user's sums were divided by."""
+
+
+class Signals:
+    """``now`` is the time of the latest event, and ``span`` that of the data: 0 without dates."""
+
+    def __init__(
+        self,
+        tables: ItemTables,
+        items: tuple[Array, Array, Array],
+        embedding: Embedding,
+        reading: Reading,
+        now: int,
+        span: float,
+    ) -> None:
+        """``items`` are their id hashes, codes and bfloat16 factors."""
+        self.tables, self.embedding, self.reading = tables, embedding, reading
+        (self.hashes, self.codes, self.factors), self.now, self.span = items, now, span
+        floats, self.item_features = from_half(self.factors), tables.features.copy()
+        users = np.exp2(tables.features[:, POPULARITY]) - 1
+        self.listed = (users > 0) | (tables.features[:, NEW] > 0)
+        self.shares = users / max(users.max(initial=0), 1)
+        self.item_features[:, 15] = 1 / np.maximum(np.linalg.norm(floats, axis=1), 1e-6)
+        self.item_features[:, 13] = -np.log2(np.minimum(self.item_features[:, 15], 1e3))
+        self.item_features[:, 15] *= self.item_features[:, 15] < 1e6
+        liked = floats[users > 0]
+        self.gram = liked.T @ liked
+
+    def catalogue(self, order: Array) -> Catalogue:
+        order = order[self.listed[order]]
+        eligible = np.zeros(len(self.codes), np.bool_)
+        eligible[order] = True
+        trending = self.tables.features[order, POPULARITY] + self.tables.features[order, TREND]
+        common = order[np.argsort(-trending, kind="stable")].astype(np.int32)
+        return Catalogue(topk.catalogue(self.codes, self.embedding.bits, order), eligible, common)
+
+    def timelines(self, history: History) -> Timelines:
+        size = len(self.codes)
+        kept = timeline.latest(
+            history.indptr, history.items, history.times, self.hashes, P["events"]
+        )
+        history = history.where(kept)
+        kinds = self.reading.kinds_of(history)
+        events = history.entries._replace(values=self.reading.relative(history, kinds))
+        return Timelines(
+            *timeline.summarise(events, history.times, kinds, self.now, self.span, size)
+        )
+
+    def pooled(
+        self,
+        catalogue: Catalogue,
+        users: Users,
+        excluded: Csr,
+        depth: int,
+        also: Array | None = None,
+    ) -> Iterator[Pooled]:
+        lines, size = self.timelines(users.history), width(self.factors.shape[1])
+        own, floats = lines.own, from_half(users.factors)
+        directions = features.directions(own, lines.weights, _DIRECTIONS, self.factors, size)
+        vectors = np.concatenate((floats[:, None], directions), axis=1)
+        spread = np.einsum("nf,nf->n", np.einsum("nf,fg->ng", floats, self.gram), floats)
+        lines.context[:, 4] = np.log2(spread + 1e-4)
+        lines.context[:, 6] = 1 / np.maximum(np.linalg.norm(floats, axis=1), 1e-6)
+        lines.context[:, 7] = 5 / np.sqrt(spread + 1e-12)
+        given = self._given(catalogue, lines, vectors, excluded, depth)
+        given = given if also is None else np.hstack((given, also), dtype=np.int32)
+        lookups, wanted = self.lookups(users, lines), round(depth * P["tables"])
+        slots, sums = self.scratch(given.shape[1])
+        attributes = self.tables.attributes
+        tokens = np.zeros((len(self.tables.by_attribute.lengths), GROUP), np.float32)
+        for start in range(0, len(users), _USERS_AT_ONCE):
+            rows = slice(start, start + _USERS_AT_ONCE)
+            ends = slice(start, start + _USERS_AT_ONCE + 1)
+            mine, barred = (Csr(c.indptr[ends], c.columns, c.values) for c in (own, excluded))
+            asked = tuple(
+                Lookup(Csr(a.indptr[ends], a.columns, a.values), *rest) for a, *rest in lookups
+            )
+            found = signals.pool(
+                asked, mine, given[rows], barred, catalogue.eligible, _SAY, wanted, slots, sums
+            )
+            alike = np.empty((0, 0, GROUP), np.float32)
+            if len(tokens):
+                alike = features.likeness(mine, lines.weights, attributes, found[0], tokens)
+            arrays = self.factors, self.item_features, lines.figures, lines.context[rows]
+            values = features.assemble(found, alike, vectors[rows], *arrays, size)
+            yield Pooled(rows, found[0], values, found[3])
+
+    def scratch(self, given: int) -> tuple[Array, Array]:
+        """The ``slots`` and ``sums`` of ``kernels.signals.pool``."""
+        room = min(_SLOTS, 2 * len(self.codes)) + 4 * P["events"] + given
+        return np.zeros(len(self.codes), np.int32), np.zeros((room, SUMS), np.float32)
+
+    def _given(
+        self, catalogue: Catalogue, lines: Timelines, vectors: Array, excluded: Csr, depth: int
+    ) -> Array:
+        """The nearest codes to the user and to their recent items, what trends, and their own."""
+        scans = [(0, P["main"]), (1, P["recent"])][: 1 + bool(len(self.tables.following.columns))]
+        parts = []
+        for vector, share in scans:
+            codes = pack(self.embedding(vectors[:, vector], is_query=True))
+            parts.append(
+                topk.nearest(catalogue.codes, codes, round(depth * share) + 1, excluded)[0]
+            )
+        common = catalogue.common[: round(depth * P["common"]) + 1]
+        parts.append(np.broadcast_to(common, (len(vectors), len(common))))
+        own = lines.own
+        if len(own.columns):
+            places = own.indptr[:-1, None] + np.arange(depth // 2)
+            mine = own.columns.take(places, mode="clip")
+            parts.append(np.where(places < own.indptr[1:, None], mine, -1))
+        return np.hstack(parts, dtype=np.int32)
+
+    def lookups(self, users: Users, lines: Timelines) -> tuple[Lookup, ...]:
+        tables, own, rows = self.tables, lines.own, lines.own.rows
+        slow = 1 / (1 + own.values / 2)
+        share = 1 / own.lengths[rows] + slow / np.bincount(rows, slow, len(users))[rows]
+        asked = own._replace(values=(share * (P["reads"] / 2) + 1).astype(np.float32))
+        recent = np.minimum(
+            asked.values, 8 * P["reads"] * slow**2 / np.bincount(rows, slow, len(users))[rows] + 5
+        )
+        followed = own._replace(values=recent.astype(np.float32))
+        latest = own.where(np.arange(len(rows)) - own.indptr[rows] < 5)
+        ends, places = tables.attributes.places_of(latest.columns)
+        tokens = Csr(
+            ends[latest.indptr], tables.attributes.columns[places], tables.attributes.values[places]
+        )
+        tokens.values[:] *= np.repeat(1 / (1 + latest.values / 2), np.diff(ends))
+        numbers = np.searchsorted(tables.traits, users.traits.columns).astype(np.int32)
+        traits = users.traits._replace(columns=numbers, values=np.ones(len(numbers), np.float32))
+        traits = traits.where(np.append(tables.traits, -1)[numbers] == users.traits.columns)
+        return (
+            Lookup(asked, lines.weights, tables.neighbours, signals.NEIGHBOURS),
+            Lookup(followed, lines.weights, tables.following, signals.NEXT),
+            whole_rows(tokens, tables.by_attribute, signals.ATTRIBUTE),
+            whole_rows(traits, tables.by_trait, signals.SEGMENT),
+            whole_rows(users.trustees, users.choices, signals.TRUST),
+        )
+
+
+def whole_rows(asked: Csr, table: Csr, lane: int) -> Lookup:
+    weights = np.zeros((len(asked.values), GROUP), np.float32)
+    weights[:, lane % GROUP] = asked.values
+    everything = np.full(len(asked.values), 2**20, np.float32)
+    return Lookup(asked._replace(values=everything), weights, table, lane - lane % GROUP)

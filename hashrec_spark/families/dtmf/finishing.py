@@ -1,0 +1,72 @@
+"""The end of a training or an update: the solver, the tables, new items, and the users' codes."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from hashrec_spark.arrays import Array, Csr, from_half, to_half
+from hashrec_spark.core import content
+from hashrec_spark.core.item_side import NETWORKS, SOLVER, TABLES, ItemSide, prefixed, within
+from hashrec_spark.core.item_tables import NEW, POPULARITY, ItemTables
+from hashrec_spark.engine.base import Shared, one_thread
+from hashrec_spark.engine.packing import Block
+from hashrec_spark.engine.sharded import Sharded
+from hashrec_spark.families.base import CODES, LIKES, Parameters
+from hashrec_spark.families.data import INTERACTIONS
+from hashrec_spark.families.dtmf import item_tables
+from hashrec_spark.families.dtmf.alternation import Alternation, Chooser
+from hashrec_spark.families.dtmf.item_side import PLACE
+from hashrec_spark.families.dtmf.sides import FACTORS, USERS
+from hashrec_spark.kernels.bits import pack
+from hashrec_spark.kernels.embedding import Embedding
+from hashrec_spark.layout import ITEM, USER
+
+_USERS_AT_ONCE = 4096
+
+
+def finished(state: Alternation, shared: dict[str, Array], attributes: Csr) -> Parameters:
+    """``shared`` has the blend's networks, if there is a blend. ``attributes`` are TF-IDF rows."""
+    data, entities, embedding = state.data, dict(state.arrays), state.embedding
+    if embedding is None:
+        return Parameters(entities, shared)
+    items = {name: entities[ITEM, name].whole() for name in (FACTORS, CODES, LIKES)}
+    if state.neighbours is None:  # else links have drawn the codes together, and they must stay so
+        side = data.engine.share(ItemSide(items | embedding._asdict(), {}))
+        own = entities[USER, FACTORS], entities[USER, CODES], state.chosen.get(USERS)
+        codes = data.blocks.map(partial(_user_codes, side, *own), own[1].nbytes)
+        entities[USER, CODES] = Sharded.of(data.engine, codes)
+        side.release()
+    if within(shared, NETWORKS):
+        tables = item_tables.build(data, state.packed.survey, attributes, None)
+        arrays = with_new_items(tables, embedding, items[FACTORS], items[CODES])
+        arrays[PLACE] = np.arange(len(tables.features), dtype=np.int32)
+        entities |= {(ITEM, n): Sharded.of(data.engine, [rows]) for n, rows in arrays.items()}
+        shared = shared | prefixed(tables.arrays(), TABLES)
+    return Parameters(entities, shared | prefixed(state.solver._asdict(), SOLVER))
+
+
+def with_new_items(
+    tables: ItemTables, embedding: Embedding, factors: Array, codes: Array
+) -> dict[str, Array]:
+    """The items' factors and codes, with those of the new ones made from their attributes."""
+    new = tables.features[:, NEW] > 0
+    known = (tables.features[:, POPULARITY] > 0) & (tables.attributes.lengths > 0)
+    if new.any() and known.any():
+        factors, codes = factors.copy(), codes.copy()
+        with one_thread():
+            own = content.factors_of_new(tables.attributes, from_half(factors), known, new)
+            factors[new], codes[new] = to_half(own), pack(embedding(own, is_query=False))
+    return {FACTORS: factors, CODES: codes}
+
+
+def _user_codes(
+    side: Shared[ItemSide], factors: Sharded, codes: Sharded, chosen: Chooser | None, block: Block
+) -> Array:
+    own, found = (rows.slice(*block.span[1:]) for rows in (factors, codes))
+    found, rows = found.copy(), np.arange(block.span.size)
+    rows = rows[chosen(block.span)] if chosen else rows
+    for some in np.split(rows, range(_USERS_AT_ONCE, len(rows), _USERS_AT_ONCE)):
+        found[some] = side.load().codes(own[some], block.part(INTERACTIONS).take(some))
+    return np.asarray(found)

@@ -1,0 +1,141 @@
+"""One look at a sample of the users settles how their rows are read, and which are held out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from hashrec_spark.arrays import NO_TIME, Array, Csr
+from hashrec_spark.core.history import History
+from hashrec_spark.core.holdout import Holdout
+from hashrec_spark.core.reading import Reading, fence
+from hashrec_spark.engine.packing import Block
+from hashrec_spark.families.data import INTERACTIONS, Data, history_of, is_goal, traits_of
+from hashrec_spark.families.dtmf.settings import DTMFSettings
+from hashrec_spark.kernels.timeline import EVIDENCE, KINDS, LIKE
+from hashrec_spark.layout import USER
+
+_USERS, _EVENTS = 20_000, 1_000_000  # about the most that the sample holds
+P = dict(examples=8000, recency=(0.25, 40, 0.35), pairs=3e8, later=0.05, fill=2000)
+_TRAITS = 1024
+_LOW = 0.3  # of a rating scale
+
+
+@dataclass(frozen=True)
+class Survey:
+    reading: Reading
+    holdout: Holdout
+    timed: bool
+    now: int
+    span: float
+    """From the first event to the last, outliers aside; 0 unless all users share one calendar."""
+    paired: int
+    """How many of a user's latest events are paired for the neighbours."""
+    traits: Array
+    """The commonest tokens of the profiles, ascending."""
+
+    def now_under(self, holdout: Holdout | None) -> int:
+        return min(self.now, holdout.cut) if holdout else self.now
+
+
+def survey(data: Data, settings: DTMFSettings) -> Survey:
+    users, layout = len(data.spaces[USER]), data.layout
+    found = list(data.blocks.map(partial(_sample, users)))
+    entries = Csr.stack([history.entries for history, _, _ in found])
+    sample = History(*entries, *(np.concatenate([h[c] for h, _, _ in found]) for c in (3, 4)))
+    sample = sample.take(np.flatnonzero(entries.lengths))
+    ranking, goal = settings.objective == "ranking", is_goal(layout)
+    reading = Reading(layout.values == "count", settings.positive_above if ranking else None)
+    reading = _with_evidence(
+        _with_scale(reading, np.concatenate([v for _, v, _ in found])), sample, goal
+    )
+    scale = users / max(len(entries.lengths), 1)
+    lengths, times = sample.entries.lengths, sample.times[sample.times != NO_TIME]
+    firsts, lasts = sample.times[sample.indptr[:-1]], sample.times[sample.indptr[1:] - 1]
+    timed = bool(np.any(firsts < lasts))
+    if timed and ranking:
+        reading = replace(reading, recency=P["recency"])
+    now, span, holdout = 0, 0.0, Holdout(seed=settings.seed)
+    examples = P["examples"]
+    if len(times):
+        start, now = (int(t) for t in np.quantile(times, (0.001, 0.999), method="nearest"))
+        now = int(times[times <= now + (now - start) // 20].max())
+        # Positions start again for each user, and say nothing of who came first.
+        span = float(now - start) * bool(np.mean(firsts <= np.partition(firsts, 0)[0]) < 0.5)
+    if span:
+        for share in (0.005, 0.01, 0.02, 0.03, P["later"]):
+            cut = int(np.quantile(times, 1 - share, method="lower"))
+            if (returning := scale * np.sum((firsts <= cut) & (lasts > cut))) >= examples:
+                break
+        holdout = replace(holdout, cut=cut, returning=examples / max(returning, 1))
+        examples = max(P["fill"] - returning, 0)
+    holdout = replace(holdout, others=examples / max(scale * np.sum(lengths > 1), 1))
+    budget = max(P["pairs"], 20 * scale * lengths.sum())
+    limits = (1000, 700, 500, 300, 200, 150, 100, 70, 50)
+    paired = next(
+        (n for n in limits if scale * np.square(np.minimum(lengths, n)).sum() <= budget), 50
+    )
+    traits, counts = np.unique(np.concatenate([own for _, _, own in found]), return_counts=True)
+    commonest = np.argsort(-counts, kind="stable")[: min(np.sum(counts >= 5), _TRAITS)]
+    return Survey(reading, holdout, timed, now, span, paired, np.sort(traits[commonest]))
+
+
+def _sample(users: int, block: Block) -> tuple[History, Array, Array]:
+    """Indexes follow the ids' hashes, so a block's first users are a random sample."""
+    history, share = history_of(block), block.span.size / users
+    active = np.flatnonzero(history.entries.lengths)
+    count = min(np.searchsorted(history.indptr[active], _EVENTS * share), np.ceil(_USERS * share))
+    rows = np.arange(active[int(count)] if count < len(active) else block.span.size)
+    return (
+        history.take(rows),
+        block.part(INTERACTIONS).take(rows).values,
+        traits_of(block).take(rows).columns,
+    )
+
+
+def _with_scale(reading: Reading, values: Array) -> Reading:
+    strengths = reading.strengths(values).astype(np.float64)
+    if not len(strengths):
+        return reading
+    ends = (np.quantile(strengths, q, method=m) for q, m in ((0.001, "higher"), (0.999, "lower")))
+    least, most = fence(*ends) if len(strengths) > 10 else (-np.inf, np.inf)
+    usual = (strengths >= least) & (strengths <= most) | (least == most)
+    reading = replace(reading, usual=(float(strengths[usual].min()), float(strengths[usual].max())))
+    if not reading.counts and reading.positive_above == 0:
+        reading = replace(reading, like_above=_low_ratings_end(values[usual & (values > 0)]))
+    likes = strengths[usual & reading.is_like(values)]
+    return replace(reading, mean=float(likes.mean()) if len(likes) and likes.mean() > 0 else 1.0)
+
+
+def _low_ratings_end(values: Array) -> float:
+    """A scale has whole or half steps. Prices have not, and counts grow rarer at every step."""
+    top = float(values.max(initial=0))
+    if not 3 <= top <= 100 or np.any(values * 2 % 1):
+        return -np.inf
+    counts = np.bincount(np.ceil(values).astype(np.int64))[1:]
+    if (
+        counts[0]
+        and np.all(np.diff(counts) <= 3 * np.sqrt(counts[:-1]))
+        and counts[0] > 2 * counts[-1]
+    ):
+        return -np.inf
+    if top > 10 and np.mean(values > top / 2) < 0.3:
+        return -np.inf
+    return 1 + _LOW * (top - 1)
+
+
+def _with_evidence(reading: Reading, sample: History, goal: Array) -> Reading:
+    """A type of event is worth more the more often its pairs of user and item reach the goal."""
+    kinds, worth = np.full(len(goal), LIKE), np.array(reading.worth)
+    others = np.flatnonzero(~goal)
+    counts = np.bincount(sample.events, minlength=len(goal))[others]
+    kinds[others[np.argsort(-counts, kind="stable")]] = np.minimum(
+        EVIDENCE + np.arange(len(others)), KINDS - 1
+    )
+    pairs, own = sample.entries.rows.astype(np.int64) << 32 | sample.items, kinds[sample.events]
+    for kind in np.unique(kinds[others]):
+        reached = np.isin(np.unique(pairs[own == kind]), pairs[own == LIKE])
+        worth[kind] = max(np.sqrt((reached.sum() + 1) / (len(reached) + 10)), 0.1)
+    return replace(reading, kinds=tuple(kinds.tolist()), worth=tuple(worth.tolist()))
