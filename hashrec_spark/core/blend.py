@@ -13,14 +13,15 @@ from hashrec_spark.core.item_tables import NEW
 from hashrec_spark.core.signals import Catalogue, Pooled, Signals, Users
 from hashrec_spark.kernels.features import Network, logits
 from hashrec_spark.kernels.signals import SEGMENT, TRUST
+from hashrec_spark.kernels.timeline import DISLIKE
 
 
 @dataclass(frozen=True)
 class Blend:
     """A score is the odds that the user chooses the item next.
 
-    A user with no events gets the popular items, lifted by their trustees and their segments. With
-    neither, they get no candidates.
+    A user with no like and no evidence gets the popular items, lifted by their trustees and their
+    segments. With neither, they get no candidates.
     """
 
     signals: Signals
@@ -40,7 +41,7 @@ class Blend:
         depth: int,
         also: Array | None = None,
     ) -> Candidates:
-        found, cold = [], queries.history.entries.lengths == 0
+        found, cold = [], self._is_cold(queries)
         origins = np.full(len(queries), Origin.model, np.uint8)
         for pooled in self.signals.pooled(catalogue, queries, excluded, depth, also):
             items = pooled.items
@@ -63,7 +64,7 @@ class Blend:
     def explain(
         self, catalogue: Catalogue, queries: Users, excluded: Csr, depth: int, lists: Array
     ) -> Reasons:
-        names, cold = tuple(reasons.SIGNALS), queries.history.entries.lengths == 0
+        names, cold = tuple(reasons.SIGNALS), self._is_cold(queries)
         of_cold = np.array([names.index(name) for name in ("popular", "trust", "profile")])
         chosen = np.zeros(lists.shape, np.uint8)
         for pooled in self.signals.pooled(catalogue, queries, excluded, depth, lists):
@@ -73,6 +74,10 @@ class Blend:
                 most = self._votes(pooled, rows).argmax(axis=0)
                 chosen[pooled.rows][rows] = of_cold[np.take_along_axis(most, places[rows], 1)]
         return Reasons(names, chosen, reasons.because(self.signals, queries, lists, chosen))
+
+    def _is_cold(self, users: Users) -> Array:
+        telling = self.signals.reading.kinds_of(users.history) != DISLIKE
+        return np.asarray(users.history.entries.where(telling).lengths == 0)
 
     def _votes(self, pooled: Pooled, rows: Array) -> Array:
         """(3, rows, c): what popularity, trustees and segments each give."""

@@ -37,7 +37,9 @@ class Holdout:
         last = np.full(users, NO_TIME)
         np.maximum.at(last, own[likes], when[likes])
         ordered = last[own] > times[history.indptr[own]]
-        drawn = uniform(user_hashes[own] ^ item_hashes[history.items[at]], self.seed) < _RANDOM_SHARE
+        drawn = (
+            uniform(user_hashes[own] ^ item_hashes[history.items[at]], self.seed) < _RANDOM_SHARE
+        )
         held[at] = np.where(ordered, when >= last[own], likes & drawn)
         kept = np.bincount(rows[held], minlength=users) < history.entries.lengths
         held[at] &= kept[own]
@@ -49,4 +51,4 @@ def uniform(hashes: Array, seed: int) -> Array:
     """On [0, 1), from the hash and the seed alone."""
     mixed = (hashes + np.uint64(seed)) * np.uint64(0x9E3779B97F4A7C15)
     mixed = (mixed ^ (mixed >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9)
-    return (mixed >> np.uint64(40)) / 2**24
+    return np.asarray((mixed >> np.uint64(40)) / 2**24)

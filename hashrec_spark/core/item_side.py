@@ -68,14 +68,17 @@ class ItemSide:
 
     def queries(self, history: History, traits: Csr, rerank: bool = True) -> tuple[Queries, Csr]:
         """Fold in users whom the model need never have met. Also return what they have seen."""
+        factors, seen = self.factors(history)
+        if rerank and blends(self.arrays):
+            return Users(history, factors, traits, Csr.empty(len(factors)), Csr.empty(0)), seen
+        known = np.asarray(factors.any(axis=1))
+        return Vectors(self.codes(factors, seen), factors if rerank else None, known), seen
+
+    def factors(self, history: History) -> tuple[Array, Csr]:
+        """Of users, with what they have seen."""
         seen = self.reading.merged(history)
         likes = self.reading.preferences(seen, history)
-        factors, nobody = self.solver.factors(likes, self.arrays["factors"]), Csr.empty(0)
-        if rerank and blends(self.arrays):
-            return Users(history, factors, traits, Csr.empty(len(factors)), nobody), seen
-        return Vectors(
-            self.codes(factors, seen), factors if rerank else None, likes.lengths > 0
-        ), seen
+        return self.solver.factors(likes, self.arrays["factors"]), seen
 
     def codes(self, factors: Array, seen: Csr) -> Array:
         """Of users."""

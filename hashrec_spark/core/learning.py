@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from hashrec_spark.kernels import signals as s
 from hashrec_spark.kernels import timeline as t
 from hashrec_spark.kernels.features import FEATURES, HIDDEN, Network
 
-P = dict(
+P: dict[str, Any] = dict(  # noqa: C408
     batch=64, steps=500, rate=0.01, decay=0.01, ridge=2.0, epochs=12, init=0.5, top=24, rest=24
 )
 _FIXED = {
@@ -109,7 +109,7 @@ def learned_network(examples: Examples, seed: int, usable: Array) -> Network:
     weights = start.copy()
     weights[:-2, :-1] = random.normal(0, P["init"] / np.sqrt(len(used)), (len(used), HIDDEN))
     penalty = np.full(weights.shape, P["ridge"] / users, np.float32)
-    first, second, average = np.zeros((3, *weights.shape), np.float32)
+    first, second = np.zeros((2, *weights.shape), np.float32)
     steps = min(P["steps"], max(100, P["epochs"] * users // P["batch"]))
     order = np.concatenate(
         [random.permutation(users) for _ in range(steps * P["batch"] // users + 1)]

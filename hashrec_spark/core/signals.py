@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,9 @@ from hashrec_spark.kernels.embedding import Embedding
 from hashrec_spark.kernels.lanes import width
 from hashrec_spark.kernels.signals import GROUP, SUMS, Lookup
 
-P = dict(events=400, reads=8000, main=0.5, recent=0.15, tables=0.6, common=0.1)
+P: dict[str, Any] = dict(  # noqa: C408
+    events=400, reads=8000, main=0.5, recent=0.15, tables=0.6, common=0.1
+)
 _USERS_AT_ONCE = 16
 _SLOTS = 2**14
 _DIRECTIONS = np.array([timeline.FAST, timeline.SLOW, timeline.DISLIKED])
@@ -147,7 +149,7 @@ class Signals:
             ends = slice(start, start + _USERS_AT_ONCE + 1)
             mine, barred = (Csr(c.indptr[ends], c.columns, c.values) for c in (own, excluded))
             asked = tuple(
-                Lookup(Csr(a.indptr[ends], a.columns, a.values), *rest) for a, *rest in lookups
+                Lookup(Csr(a.indptr[ends], a.columns, a.values), w, t, g) for a, w, t, g in lookups
             )
             found = signals.pool(
                 asked, mine, given[rows], barred, catalogue.eligible, _SAY, wanted, slots, sums

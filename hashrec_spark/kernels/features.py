@@ -165,8 +165,8 @@ def logits(features: Array, found: Array, network: Network) -> Array:
                 third = third + weights * x[np.uint64(c), at]
             for column, sums in ((a, first), (b, second), (c, third)):
                 line = zeros(_G)
-                for at in range(0, FEATURES, GROUP):
-                    line = line + load(x, column * FEATURES + at, _G) * load(linear, at, _G)
+                for step in range(0, FEATURES, GROUP):
+                    line = line + load(x, column * FEATURES + step, _G) * load(linear, step, _G)
                 curved = maximum(sums, zeros(_H)) * load(out, 0, _H)
                 result[user, column] = total(line) + total(curved) + offset[0]
     return result

@@ -105,16 +105,19 @@ def test_each_kind_of_user_has_its_origin(model):
     origins = found.groupby("user").origin.agg(set).to_dict()
     assert origins == {"3": {"model"}, "1000": {"trust"}, "stranger": {"popular"}}
     assert (found.query("user == '1000'").item.astype(int) % 4 == 1).mean() > 0.5
-    counts = ROWS.to_pandas().astype(str).item.value_counts()
+    counts = ROWS.to_pandas().query("value > 2").astype(str).item.value_counts()
     assert counts[found.query("user == 'stranger'").item].tolist() == counts[:10].tolist()
 
 
 def test_seen_items_come_from_the_latest_rows(model):
     first = lists(*model).query("user == '3'").item.astype(int).tolist()
-    later = pa.concat_tables([ROWS, table(user=[3, 2000], item=[first[0], 0], value=[1.0, 1])])
+    later = pa.concat_tables([ROWS, table(user=[3, 2000], item=[first[0], 0], value=[5.0, 5])])
     found = scored(model, {}, later)
-    assert found.query("user == '3'").item.astype(int).tolist()[:9] == first[1:]
-    assert set(found.query("user == '2000'").origin) == {"popular"}
+    now = found.query("user == '3'").item.astype(int).tolist()
+    assert first[0] not in now
+    assert len(set(now) & set(first)) >= 7
+    assert set(found.query("user == '2000'").origin) == {"model"}
+    assert (found.query("user == '2000'").item.astype(int) % 4 == 0).mean() > 0.5
     assert "0" not in set(found.query("user == '2000'").item)
 
 

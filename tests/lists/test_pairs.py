@@ -18,9 +18,10 @@ from tests.local_engine import LocalEngine
 
 def assert_scores_as_listed(scorer, data, model, settings, rerank):
     ranked = next(iter(scorer.rank(data.blocks.values[0])))
-    keys = [*ranked.queries, ranked.targets[:, 1]]
+    own = ranked.origins[:, 1] == 0
+    keys = [*(query[own] for query in ranked.queries), ranked.targets[own, 1]]
     found = pairs.predict(data.layout, model, settings, rerank, keys)
-    np.testing.assert_allclose(found, ranked.scores[:, 1], atol=0.005)
+    np.testing.assert_allclose(found, ranked.scores[own, 1], atol=0.005)
 
 
 @pytest.mark.parametrize("rerank", [True, False])

@@ -25,7 +25,9 @@ from hashrec_spark.families.dtmf.trustees import Choices
 from hashrec_spark.kernels.features import TASTES, Network, logits
 from hashrec_spark.kernels.ranking import first_allowed
 
-P = dict(depth=200, judged=0.15, usable=np.ones(120, bool))
+P: dict[str, Any] = dict(  # noqa: C408
+    depth=200, judged=0.15, usable=np.ones(120, bool)
+)
 _FEWEST_USERS = 100
 _K = 10
 
@@ -73,9 +75,9 @@ def learn(
                 networks[name] = learning.learned_network(examples, seed, P["usable"])
             taught = taught or users
     network = networks.setdefault("unseen", learning.fixed_network())
-    parts = [part for own in samples.map(partial(trial.judge, network)) for part in own]
+    judged = [part for own in samples.map(partial(trial.judge, network)) for part in own]
     trial.side.release()
-    return networks, _figures(parts, taught)
+    return networks, _figures(judged, taught)
 
 
 @dataclass(frozen=True)

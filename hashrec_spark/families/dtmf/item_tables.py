@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +25,9 @@ from hashrec_spark.kernels.grouping import Merge, group
 from hashrec_spark.kernels.timeline import AGE, DISLIKE, DISLIKES, LIKE, USERS
 from hashrec_spark.layout import ITEM, USER
 
-P = dict(nb=Recipe(), nx=Recipe(True, by_column=0.3), entries=3e6, widest=200)
+P: dict[str, Any] = dict(  # noqa: C408
+    nb=Recipe(), nx=Recipe(True, by_column=0.3), entries=3e6, widest=200
+)
 _FOLLOWED = 1000  # of a user's latest events
 _LEAST_SEGMENT, _EVENTS_A_TRAIT = 20, 50
 
@@ -131,7 +134,7 @@ def _segments(data: Data, visible: Visible, traits: Array) -> tuple[Array, Csr]:
 
 
 def _chosen_by_trait(visible: Visible, traits: Array, block: Block) -> tuple[Csr, Array]:
-    """How many users of each trait, and then of all, lately liked each item; and how many they are."""
+    """How many users of each trait, and then of all, lately liked each item; and their number."""
     from scipy.sparse import csr_array, vstack
 
     history = visible(block)

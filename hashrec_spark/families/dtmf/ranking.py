@@ -65,9 +65,11 @@ class _Blended:
             if self.choices
             else (Csr.empty(len(rows)), Csr.empty(0))
         )
-        return Users(
-            history_of(block, rows), self.factors.take(keys[0]), traits_of(block, rows), *voters
-        )
+        history, factors = history_of(block, rows), self.factors.take(keys[0])
+        # Users who came after the model have a history, and no factors yet.
+        if len(later := np.flatnonzero(~factors.any(axis=1) & (history.entries.lengths > 0))):
+            factors[later] = self.side.load().factors(history.take(later))[0]
+        return Users(history, factors, traits_of(block, rows), *voters)
 
 
 def similar_items(

@@ -102,7 +102,7 @@ class Packed:
         like = (
             -np.inf
             if reading.positive_above is not None
-            else reading.strengths(np.float32(threshold))
+            else reading.strengths(np.array(threshold, np.float32))
         )
         census = _Census(float(like), *hashes)
         summaries: dict[str, Summary] = {}

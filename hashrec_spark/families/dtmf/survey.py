@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,9 @@ from hashrec_spark.kernels.timeline import EVIDENCE, KINDS, LIKE
 from hashrec_spark.layout import USER
 
 _USERS, _EVENTS = 20_000, 1_000_000  # about the most that the sample holds
-P = dict(examples=8000, recency=(0.25, 40, 0.35), pairs=3e8, later=0.05, fill=2000)
+P: dict[str, Any] = dict(  # noqa: C408
+    examples=8000, recency=(0.25, 40, 0.35), pairs=3e8, later=0.05, fill=2000
+)
 _TRAITS = 1024
 _LOW = 0.3  # of a rating scale
 
@@ -99,8 +102,9 @@ def _with_scale(reading: Reading, values: Array) -> Reading:
     strengths = reading.strengths(values).astype(np.float64)
     if not len(strengths):
         return reading
-    ends = (np.quantile(strengths, q, method=m) for q, m in ((0.001, "higher"), (0.999, "lower")))
-    least, most = fence(*ends) if len(strengths) > 10 else (-np.inf, np.inf)
+    low = float(np.quantile(strengths, 0.001, method="higher"))
+    high = float(np.quantile(strengths, 0.999, method="lower"))
+    least, most = fence(low, high) if len(strengths) > 10 else (-np.inf, np.inf)
     usual = (strengths >= least) & (strengths <= most) | (least == most)
     reading = replace(reading, usual=(float(strengths[usual].min()), float(strengths[usual].max())))
     if not reading.counts and reading.positive_above == 0:
