@@ -24,7 +24,7 @@ def ingest(
     """
     settings = run.config.input
     previous = run.registry.latest(Ingest, run.id if continues else None)
-    given = getattr(run, "frames", {}) if frames is None else frames
+    given = run.frames if frames is None else frames
     frames = {kind: given[kind] for kind in INPUTS if kind in given}
     record = load(run.warehouse, settings, run.id, previous, frames, preset_plan, continues)
     if record is not previous:
@@ -32,7 +32,7 @@ def ingest(
     elif run.config.run_id not in (None, record.run_id):
         # The later stages of this run must find these rows, even if another run ingests meanwhile.
         record = record.model_copy(update={"id": new_id(), "run_id": run.id})
-        _record(run, record)
+        run.record(record)
     for line in summary(record):
         log.info("%s", line)
     return record
@@ -56,13 +56,8 @@ def _registered(run: Run, record: Ingest, previous: Ingest | None, accept: Accep
     except BaseException:
         take_back(run, record, previous)
         raise
-    _record(run, record)
+    run.record(record)
     return record
-
-
-def _record(run: Run, record: Ingest) -> None:
-    run.registry.expect(record)
-    run.later(run.registry.add, record)
 
 
 def summary(record: Ingest) -> list[str]:

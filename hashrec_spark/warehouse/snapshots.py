@@ -12,7 +12,7 @@ from hashrec_spark.warehouse.versions import Record
 
 KINDS = ("interactions", "guests", "trust", "items", "profiles")
 """The tables that hold batches. ``Ingest`` has a field of each name."""
-TABLES = INGEST_TABLES = (*KINDS, "rejects", "names")
+TABLES = (*KINDS, "rejects", "names")
 
 
 class Batch(Tally):
