@@ -4,6 +4,7 @@
 
 One item of each test basket of two or more is hidden. A product page shows the list of one other
 item of the basket, drawn at random. A basket page adds up the scores in the lists of the rest.
+Each figure is the mean of ten draws.
 """
 
 import tempfile
@@ -30,7 +31,8 @@ from hashrec_spark.model.model import Model
 from tests.local_engine import LocalEngine
 
 SET, K, OTHER = "online-retail-repeats", 10, "other"
-SUPPORT = 0.003  # of FPGrowth: about 50 baskets
+SUPPORT = 0.01  # of FPGrowth, whose itemsets outgrow the driver's default memory at half of this
+DRAWS = 10
 
 
 def splits(cache, validation):
@@ -88,10 +90,10 @@ def fp_growth(_, training):
     return rules.toPandas().sort_values(["score", OTHER], ascending=False).groupby(ITEM).head(K)
 
 
-def hit_rates(lists, test):
+def hit_rates(lists, test, seed):
     """On a product page and on a basket page, and the number of baskets."""
     lines = test[[BASKET, ITEM]].drop_duplicates().sort_values([BASKET, ITEM])
-    lines = lines[lines.duplicated(BASKET, keep=False)].sample(frac=1, random_state=0)
+    lines = lines[lines.duplicated(BASKET, keep=False)].sample(frac=1, random_state=seed)
     place = lines.groupby(BASKET).cumcount()
     hidden, rates = lines[place == 0].rename(columns={ITEM: OTHER}), []
     for shown in (lines[place == 1], lines[place > 0]):
@@ -114,8 +116,9 @@ def main(scratch):
     layout = load(SET, cache).layout
     for label, training, test in splits(cache, args.validation):
         for name in args.methods:
-            page, basket, count = hit_rates(methods[name](layout, training), test)
-            print(f"{label}, {count:,} baskets, {name}: product {page:.4f}, basket {basket:.4f}")
+            lists = methods[name](layout, training)
+            page, basket, count = np.mean([hit_rates(lists, test, n) for n in range(DRAWS)], 0)
+            print(f"{label}, {count:,.0f} baskets, {name}: product {page:.4f}, basket {basket:.4f}")
 
 
 if __name__ == "__main__":

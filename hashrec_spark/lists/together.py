@@ -21,13 +21,15 @@ from hashrec_spark.lists.rules import SharedRules
 from hashrec_spark.lists.scored import Offers, Scored, eligible
 from hashrec_spark.lists.settings import RecommendSettings
 
-_RECIPE = Recipe(by_length=0.5, by_row=0, by_column=0.15)  # chosen on validation baskets
+# These were chosen on validation baskets.
+_RECIPE = Recipe(by_length=0.5, by_row=0, by_column=0.1)
+_DOUBT = 10  # an item in this many baskets has its pairs believed by half
 
 
 def lister(
     data: Data, positive_above: float, settings: RecommendSettings, rules: SharedRules | None
 ) -> Lister:
-    """The score of b for a is (P(b | a) - P(b)) / P(b)^0.15, where long baskets count less."""
+    """The score of b for a grows with (P(b | a) - P(b)) / P(b)^0.1. Long baskets count less."""
     space, blocks = data.spaces[ITEM], baskets(data, positive_above)
     sums, whole = np.zeros((3, len(space))), 0.0
     for items, own, weight in blocks.map(_survey):
@@ -42,8 +44,10 @@ def lister(
 
     chance = weights[pairs.columns] / whole
     shared = pairs.values * popularity[pairs.columns] ** _RECIPE.by_column
-    scores = (shared / weights[pairs.rows] - chance) * chance**-_RECIPE.by_column
-    pairs = pairs._replace(values=scores.astype(np.float32))
+    excess = (shared / weights[pairs.rows] - chance) * chance**-_RECIPE.by_column
+    # Neither step changes a list. They make the scores in several items' lists worth adding up.
+    excess *= (popularity / (popularity + _DOUBT))[pairs.rows]
+    pairs = pairs._replace(values=(excess * np.abs(excess)).astype(np.float32))
     parts = {s: data.engine.share(pairs.take(np.arange(s.start, s.stop))) for s in spans([space])}
     plug, counts = _Partners(parts, len(space)), Sharded.of(data.engine, [popularity])
     return driver.neighbours(data, space, plug, counts, settings, rules, fill=False)

@@ -46,13 +46,15 @@ def test_scores_follow_their_formula_however_the_rows_are_divided(contents):
 
     def score(a, b):
         chance = weight(b) / weight()
-        return (weight(a, b) / weight(a) - chance) / chance**0.15
+        count = sum(a in own for own in contents)
+        excess = (weight(a, b) / weight(a) - chance) / chance**0.1 * count / (count + 10)
+        return excess * abs(excess)
 
     rows = bought([own * 2 for own in contents])
     found = lists_of(prepare(LocalEngine(), PLAIN, rows))
     for a in range(8):
         expected = {b: score(a, b) for b in range(8) if a != b and weight(a, b)}
-        assert found.get(a, {}) == pytest.approx(expected, abs=1e-4)
+        assert found.get(a, {}) == pytest.approx(expected, rel=1e-3, abs=1e-8)
     pieces = pa.Table.from_batches(rows[::-1].to_batches(max_chunksize=3))
     assert {a: found[a] for a in found} == lists_of(prepare(LocalEngine(), PLAIN, pieces))
 
