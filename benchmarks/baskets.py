@@ -7,6 +7,7 @@ item of the basket, drawn at random. A basket page adds up the scores in the lis
 Each figure is the mean of ten draws.
 """
 
+import os
 import tempfile
 from pathlib import Path
 
@@ -31,7 +32,7 @@ from hashrec_spark.model.model import Model
 from tests.local_engine import LocalEngine
 
 SET, K, OTHER = "online-retail-repeats", 10, "other"
-SUPPORT = 0.01  # of FPGrowth, whose itemsets outgrow the driver's default memory at half of this
+SUPPORT = 0.005  # of FPGrowth: about 80 baskets
 DRAWS = 10
 
 
@@ -42,7 +43,8 @@ def splits(cache, validation):
     earlier, later = (pq.read_table(path).to_pandas() for path in paths)
     yield "the last 14 days", earlier, later
     rows = pd.concat([earlier, later])
-    held = rows[BASKET] % 5 == 0
+    baskets = rows.groupby(BASKET)[[TIME, USER]].min().sort_values([TIME, USER]).index
+    held = rows[BASKET].isin(baskets.to_series().sample(frac=0.2, random_state=0))
     yield "a random fifth", rows[~held], rows[held]
 
 
@@ -83,6 +85,8 @@ def co_occurrence(_, training):
 def fp_growth(_, training):
     """MLlib's rules with one antecedent, with their confidence as the score."""
     baskets = [(list(own),) for own in training.groupby(BASKET)[ITEM].unique()]
+    # Its tree is as deep as the longest basket, and is serialised by recursion.
+    os.environ["JAVA_TOOL_OPTIONS"] = "-Xss64m"
     frame = get_session().createDataFrame(baskets, "items array<string>")
     rules = FPGrowth(minSupport=SUPPORT, minConfidence=0).fit(frame).associationRules
     rules = rules.where("size(antecedent) = 1")

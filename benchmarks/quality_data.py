@@ -21,6 +21,7 @@ from hashrec_spark.io.input.read import read_input
 from hashrec_spark.io.input.settings import InputSettings
 from hashrec_spark.layout import Layout
 from hashrec_spark.lists.settings import RecommendSettings
+from hashrec_spark.research.presets import preset_plan
 from tests.local_engine import LocalEngine
 
 _LASTFM = {"dataset": "lastfm", "path": "hetrec2011-lastfm-2k.zip"}
@@ -59,7 +60,7 @@ class Public:
 
     @cached_property
     def _read(self):
-        given = read_input(get_session(), self.settings)
+        given = read_input(get_session(), self.settings, preset=preset_plan)
         if given.trust is not None:
             pq.write_table(given.trust.toArrow(), self.folder / "trust.parquet")
         (self.folder / "layout.json").write_text(given.layout.model_dump_json())

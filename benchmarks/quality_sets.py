@@ -6,7 +6,6 @@ Spark reads and splits a set once. From then on, `load` needs only the Parquet f
 """
 
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +22,7 @@ from hashrec_spark.evaluation.settings import EvaluateSettings
 from hashrec_spark.io.input.read import read_input
 from hashrec_spark.io.input.settings import InputSettings
 from hashrec_spark.layout import ITEM, TIME, USER, Layout
+from hashrec_spark.research.presets import preset_plan
 
 
 class Task(NamedTuple):
@@ -110,6 +110,7 @@ def load(name, cache, validation=False, users=None):
     ``users`` caps the number of tested users, by a fixed draw.
     """
     protocol, folder = SETS[name], Path(cache, name)
+    layout = Layout.model_validate_json((folder / "layout.json").read_text())
     prefix = "validation-" if validation else ""
 
     def table(part):
@@ -122,7 +123,7 @@ def load(name, cache, validation=False, users=None):
     known = np.intersect1d(pc.unique(training[USER]), pc.unique(test[USER]))
     tested = np.random.default_rng(0).permutation(known)[:users]
     return Task(
-        Layout.model_validate_json((folder / "layout.json").read_text()),
+        layout,
         training,
         test.filter(pc.field(USER).isin(tested)),
         table("trust"),
@@ -139,10 +140,10 @@ def fill(name, data, cache):
     if (folder / "layout.json").exists():
         return
     folder.mkdir(parents=True, exist_ok=True)
-    read = partial(_read, data)
-    rows, trust, items, layout = read(protocol.source)
+    rows, trust, layout, items, *_ = _read(data, protocol.source)
     if protocol.test:
-        training, test = rows, read(protocol.source | {"interactions": protocol.test})[0]
+        training = rows
+        test = _read(data, protocol.source | {"interactions": protocol.test}).interactions
     else:
         training, test = protocol.divide(rows.localCheckpoint(), layout, 0)
     training = training.localCheckpoint()
@@ -155,35 +156,16 @@ def fill(name, data, cache):
 
 
 def _read(data, source):
-    spark = get_session()
-    if "dataset" in source:
-        given = read_input(spark, InputSettings(**source | {"path": str(data / source["path"])}))
-        return given.interactions, given.trust, None, given.layout
-    rows = spark.read.parquet(str(data / source["interactions"]))
-    own = [
-        USER,
-        ITEM,
-        (F.col("quantity") if "quantity" in rows.columns else F.lit(1))
-        .cast("double")
-        .alias("value"),
-    ]
-    own += [(F.col("timestamp") * 1000).alias(TIME)] if "timestamp" in rows.columns else []
-    own += ["event"] if "event" in rows.columns else []
-    own += [F.xxhash64("basket").alias("basket")] if "basket" in rows.columns else []
-    events = (
-        sorted(r[0] for r in rows.select("event").distinct().collect()) if "goal" in source else []
-    )
-    layout = Layout(
-        id_types=tuple(t for _, t in rows.dtypes[:2]),
-        events=tuple(events),
-        goal=("buy",) * bool(events),
-    )
-    items = spark.read.parquet(str(data / source["items"])) if "items" in source else None
-    return rows.select(own), None, items, layout
+    paths = {
+        key: str(data / source[key]) for key in ("interactions", "items", "path") if key in source
+    }
+    return read_input(get_session(), InputSettings(**source | paths), preset=preset_plan)
 
 
 if __name__ == "__main__":
-    args = parser(__doc__).parse_args()
+    arguments = parser(__doc__)
+    if not (args := arguments.parse_args()).cache:
+        arguments.error("give --cache")
     for name in SETS:
         fill(name, args.data.resolve(), args.cache)
         print(name, flush=True)

@@ -22,6 +22,7 @@ from hashrec_spark.families.lhtd.trainer import LHTDTrainer
 from hashrec_spark.io.input.read import read_input
 from hashrec_spark.lists import filters, modes
 from hashrec_spark.lists.settings import RecommendSettings
+from hashrec_spark.research.presets import preset_plan
 from tests.local_engine import LocalEngine
 
 K = 10
@@ -89,7 +90,7 @@ def main():
     parser.add_argument("--splits", type=int, default=5)
     args = parser.parse_args()
     config = load_config(args.config, [("input.path", args.path)])
-    given = read_input(get_session(), config.input)
+    given = read_input(get_session(), config.input, preset=preset_plan)
     rows = given.interactions.coalesce(1).localCheckpoint()
     print(f"{rows.count():,} rows of {', '.join(given.layout.names)}")
     results = []

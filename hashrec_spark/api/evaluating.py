@@ -36,7 +36,8 @@ def evaluate(run: Run) -> str:
         baselines = options.baselines_for(tensor, study.given.trust is not None)
         own = None
         if options.lists:
-            own = own_lists.read(run.spark, options.lists, layout, config.input, k)
+            source = run.frames.get("lists", options.lists)
+            own = own_lists.read(run.spark, source, layout, study.format, k)
         for seed in range(options.seed, options.seed + options.repeats):
             split = study.split(seed)
             log.info("evaluate: holding out %s", split.held_out)

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from hashrec_spark.api.run import Run
-from hashrec_spark.config import validated
 from hashrec_spark.errors import TrainingError
 from hashrec_spark.evaluation import baselines
 from hashrec_spark.evaluation.holdout import Holdout, tested
 from hashrec_spark.evaluation.splits import at_random
-from hashrec_spark.families.choice import family_of
 from hashrec_spark.layout import TIME
 from hashrec_spark.progress import log
-from hashrec_spark.warehouse.records import Ingest, Model, Verdict, new_id
+from hashrec_spark.warehouse.batches import read_ingest
+from hashrec_spark.warehouse.records import ModelRecord, Verdict
+from hashrec_spark.warehouse.snapshots import Ingest
+from hashrec_spark.warehouse.versions import new_id
 
 
 def gate(run: Run) -> Verdict | None:
@@ -37,18 +38,28 @@ def gate(run: Run) -> Verdict | None:
     return verdict.model_copy(update={"refusal": None})
 
 
-def _scored(run: Run, model: Model) -> Verdict:
+def _scored(run: Run, model: ModelRecord) -> Verdict:
     if earlier := [verdict for verdict in run.registry.all(Verdict) if verdict.model == model.id]:
         return earlier[-1]
     config, ingest = run.config, run.registry.get(Ingest, model.ingest)
-    settings = validated(family_of(model.layout).settings, model.settings)
-    options = tested(config.recommend).unfiltered.model_copy(update={"k": 10})
-    rows, trust = run.rows(ingest)
+    settings = model.trained_with
+    # No held-out pair is among the training rows, so a repeat could only be a miss.
+    fixed = {"k": 10, "exclude_seen": True}
+    options = tested(config.recommend).unfiltered.model_copy(update=fixed)
+    rows, trust, _, items, profiles, _ = read_ingest(run.warehouse, ingest)
     # The future differs from night to night, so only a random share gives scores that compare. A
     # model that aims at what comes next would fail that test, so this one is not told the times.
     parts = at_random(rows.drop(TIME), ingest.layout, config.gate.holdout, settings.seed)
     with run.new_engine() as engine:
-        holdout = Holdout(engine, ingest.layout, *parts, trust, settings.positive_above)
+        holdout = Holdout(
+            engine,
+            ingest.layout,
+            *parts,
+            trust,
+            settings.positive_above,
+            items=items,
+            profiles=profiles,
+        )
         listers = (
             holdout.lists(holdout.fit(settings), options).rank,
             baselines.ordered_by(holdout.data, holdout.likes[-1], options),

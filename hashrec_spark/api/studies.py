@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from hashrec_spark.api.ingesting import take_back
-from hashrec_spark.api.rules import side_inputs
+from hashrec_spark.api.rules import input_settings, side_inputs
 from hashrec_spark.api.run import Run
 from hashrec_spark.errors import ConfigError, DataError
 from hashrec_spark.evaluation import results, splits
@@ -19,9 +19,13 @@ from hashrec_spark.evaluation.methods import Comparison
 from hashrec_spark.evaluation.results import Outcome
 from hashrec_spark.evaluation.splits import Split
 from hashrec_spark.families.choice import family_of
-from hashrec_spark.io.input.read import Input, read_input
+from hashrec_spark.io.input.plan import INPUTS
+from hashrec_spark.io.input.read import read_input
+from hashrec_spark.io.input.settings import Format, InputSettings
 from hashrec_spark.lists import tables
 from hashrec_spark.progress import log
+from hashrec_spark.research.presets import preset_plan
+from hashrec_spark.warehouse.batches import read_ingest
 from hashrec_spark.warehouse.ingest import load
 from hashrec_spark.warehouse.snapshots import Ingest
 
@@ -31,7 +35,8 @@ class Study:
 
     def __init__(self, run: Run, ingest: Ingest) -> None:
         config, layout = run.config, ingest.layout
-        self.run, self.ingest, self.given = run, ingest, Input(*run.rows(ingest), layout)
+        self.run, self.ingest, self.given = run, ingest, read_ingest(run.warehouse, ingest)
+        self.format = input_settings(run, ingest)
         self.model = config.model_settings(family_of(layout).settings)
         self.recommend, self.repeats = tested(config.recommend), not config.recommend.exclude_seen
         if config.evaluate.protocol == "own_items":
@@ -43,9 +48,8 @@ class Study:
                 raise ConfigError(
                     "evaluate.protocol = own_items makes no lists for rules to act on."
                 )
-        tables.check(self.recommend, None, None)
-        self._filters = side_inputs(run, layout, config.recommend, ingest)
-        self._filters.pop("queries", None)
+        tables.check(self.recommend, self.given.items, self.given.profiles)
+        self._filters = side_inputs(run, layout, self.recommend, ingest)
 
     def split(self, seed: int) -> Split:
         options, rows, layout = self.run.config.evaluate, self.given.interactions, self.given.layout
@@ -66,13 +70,25 @@ class Study:
                 given.trust,
                 self.model.positive_above,
                 self.recommend.k,
+                items=given.items,
+                profiles=given.profiles,
                 filters=self._filters,
             )
             yield Comparison(holdout, self.recommend, self.run.config.evaluate)
 
     def _read(self, location: str) -> DataFrame:
-        settings = self.run.config.input.model_copy(update={"interactions": location})
-        return read_input(self.run.spark, settings).interactions
+        """Test rows are written like the input."""
+        alike = self.format.model_dump(include={*Format.model_fields, "columns"})
+        *sources, target = self.given.layout.names
+        settings = InputSettings(
+            **alike,
+            interactions=location,
+            sources=tuple(sources),
+            target=target,
+            values=self.given.layout.values,
+        )
+        frames = {"interactions": self.run.frames["test"]} if "test" in self.run.frames else None
+        return read_input(self.run.spark, settings, frames).interactions
 
 
 @contextmanager
@@ -82,7 +98,11 @@ def studied(run: Run) -> Iterator[Study]:
     if not config.recommend.whole or config.export.path:
         log.warning("Nothing is exported, and recommend's mode and queries do not apply.")
     given = config.input.is_given
-    ingest = load(run.warehouse, config.input, run.id, previous) if given else run.latest_ingest()
+    if given:
+        frames = {kind: run.frames[kind] for kind in INPUTS if kind in run.frames}
+        ingest = load(run.warehouse, config.input, run.id, previous, frames, preset_plan)
+    else:
+        ingest = run.latest_ingest()
     try:
         yield Study(run, ingest)
     finally:

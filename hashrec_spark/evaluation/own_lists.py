@@ -8,6 +8,7 @@ from pyspark.sql import DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
 
 from hashrec_spark.errors import DataError
+from hashrec_spark.io.input import plan
 from hashrec_spark.io.input.checks import check
 from hashrec_spark.io.input.columns import Roles, fold
 from hashrec_spark.io.input.parse import Request
@@ -19,19 +20,19 @@ _RANK, _SCORES, _ARRAY = "rank", ("score", "rating", "prediction"), "recommendat
 
 
 def read(
-    spark: SparkSession, location: str, layout: Layout, settings: InputSettings, k: int
+    spark: SparkSession, location: str | DataFrame, layout: Layout, settings: InputSettings, k: int
 ) -> DataFrame:
     """``(*keys, rank)``, with the ranks 1 to ``k``, from rows or from MLlib's arrays."""
     source, (*sources, target) = open_source(spark, location), layout.keys
     given = InputSettings(encoding=settings.encoding, quoted=settings.quoted, max_rejected=0)
-    hints = {name: own for name, own in settings.columns.items() if isinstance(own, str)}
+    hints = plan.hints(settings)
     header = source.parts(Roles(layout.names[:-1], hints=hints), given)[0].header
     named = {fold(name): name for name in header}
     if _ARRAY in named:
         source, named = _exploded(source, layout, hints, given), {_RANK: _RANK}
     if not (order := next((name for name in (_RANK, *_SCORES) if name in named), None)):
         raise DataError(
-            f"{location} does not say in what order its items are listed. It needs a header with "
+            f"{source.where} does not say in what order it lists items. It needs a header with "
             f"one of the columns {_RANK}, {', '.join(_SCORES)} or {_ARRAY}."
         )
     roles = Roles(layout.names, RATING, mapping={RATING: named[order]}, hints=hints)

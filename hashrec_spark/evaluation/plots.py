@@ -94,8 +94,9 @@ def over_time(series: Series, y: str, top: float | None = None) -> Callable[[Axe
 
     def draw(axes: Axes) -> None:
         lines(series, "", y)(axes)
-        axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+        locator = AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
+        axes.xaxis.set_major_locator(locator)
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
         axes.set_ylim(0, top)
         times = np.concatenate([xs for xs, _ in series.values()])
         margin = max((times.max() - times.min()) / 30, np.timedelta64(10, "m"))

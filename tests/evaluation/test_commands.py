@@ -2,11 +2,13 @@ import subprocess
 import sys
 from html.parser import HTMLParser
 
+import pandas as pd
 import pytest
 
 from hashrec_spark.cli import main
 from hashrec_spark.config import load_config
 from hashrec_spark.errors import ConfigError
+from hashrec_spark.evaluation import generated
 from hashrec_spark.evaluation.outputs import Output
 from hashrec_spark.warehouse.warehouse import Warehouse
 from tests.support import planted
@@ -58,6 +60,32 @@ def test_evaluate_prints_stores_and_reports_the_same_figures(hashrec, tmp_path):
     assert [source[:5] for source in page.sources] == ["data:"] * 6
     assert hashrec.table("versions").find() is None
     assert hashrec.table("interactions").read().isEmpty()
+
+
+def test_a_shop_is_judged_against_its_own_lists_and_its_rules(spark, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    events, items, profiles = (table.to_pandas() for table in generated.shop())
+    cutoff = "2025-10-01"
+    later = events[(events.timestamp > pd.Timestamp(cutoff).timestamp()) & (events.event == "buy")]
+    foreseen = later[later.user % 10 > 0].assign(rank=-later.timestamp)[["user", "item", "rank"]]
+    for name, rows in {"e": events, "i": items, "p": profiles, "lists": foreseen}.items():
+        rows.to_parquet(f"{name}.parquet")
+    (tmp_path / "shop.toml").write_text(f"""
+        input = {{ interactions = "e.parquet", items = "i.parquet", profiles = "p.parquet" }}
+        recommend = {{ where = "price < 10" }}
+        evaluate = {{ cutoff = {cutoff}, lists = "lists.parquet", baselines = [], report = "" }}
+    """)
+    main(["evaluate", "shop.toml"])
+    lines = capsys.readouterr().out.splitlines()
+    assert "Goal: buy" in lines
+    assert f"Held out: the later interactions (after {cutoff} 00:00:00 UTC)" in lines
+    verdicts = {line.split("  ")[0] for line in lines if line.endswith(" worse")}
+    assert verdicts == {"your lists", "hashrec, with the rules (128 bits)"}
+    stored = Warehouse(spark, str(tmp_path / "warehouse"), "hashrec").table("evaluations").read()
+    warm = {row.method: row for row in stored.where("`group` = 'warm'").collect()}
+    ours, theirs = warm["hashrec"], warm["your lists"]
+    assert theirs.lift_low < theirs.lift == pytest.approx(ours.ndcg / theirs.ndcg)
+    assert (ours.split, ours.lift) == ("time", None)
 
 
 def test_tune_writes_the_best_trial_as_a_config(hashrec):
