@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 import numpy as np
 from pydantic import Field
-from pydantic.alias_generators import to_camel
+from pydantic.alias_generators import to_camel, to_snake
 from pyspark.ml.param import Param, Params
 
 from hashrec_spark.config import validated
@@ -18,15 +18,6 @@ from hashrec_spark.settings import Settings
 
 S = TypeVar("S", bound=Settings)
 C = TypeVar("C", bound=type["SettingsParams"])
-
-_INSTEAD_OF_ALS = {
-    "rank": "Use factors, and bits for the length of a code.",
-    "maxIter": "Use relaxedIterations and iterations.",
-    "regParam": "Use ridge, or leave it out.",
-    "implicitPrefs": 'The default objective is like True; objective="paper" is like False.',
-    "numUserBlocks": "Use blockSize, or leave it out.",
-    "numItemBlocks": "Use blockSize, or leave it out.",
-}
 
 
 class Columns(Settings):
@@ -51,7 +42,14 @@ class ValueColumns(Settings):
     rating_col: str = "rating"
     """The column of ratings or counts. With `""`, every row counts 1."""
     timestamp_col: str = ""
-    """A column of times, by which the latest of repeated ratings is found."""
+    """A column of times. With it, lists follow what each user did last."""
+
+
+class EventColumns(Settings):
+    event_col: str = ""
+    """`DTMF`: a column of event types, such as view, cart and buy."""
+    basket_col: str = ""
+    """`DTMF`: a column of orders or sessions, for `boughtTogether`."""
 
 
 class SettingsParams(Params):
@@ -65,19 +63,22 @@ class SettingsParams(Params):
     _defaults: dict[str, Any] = {}  # noqa: RUF012  # each subclass is given its own
 
     def setParams(self, **params: Any) -> Self:
+        faults = []
         for name in params:
             if not self.hasParam(name):
                 close = difflib.get_close_matches(name, list(self._defaults), 1)
                 hint = f"Did you mean {close[0]}?" if close else "Leave it out."
-                raise TypeError(
-                    f"{type(self).__name__} has no param {name}. {_INSTEAD_OF_ALS.get(name, hint)}"
-                )
+                faults.append(f"{type(self).__name__} has no param {name}. {hint}")
+        if faults:
+            raise TypeError("\n".join(faults))
         return self._set(**params)
 
+    def _given(self) -> dict[str, Any]:
+        """What was set, in snake case. Some defaults depend on the objective."""
+        return {to_snake(p.name): v for p, v in self._paramMap.items() if v is not None}
+
     def _section(self, kind: type[S], **fixed: Any) -> S:
-        """Only what was set is passed on, since some defaults depend on the objective."""
-        given = {param.name: value for param, value in self._paramMap.items() if value is not None}
-        own = {key: given[to_camel(key)] for key in kind.model_fields if to_camel(key) in given}
+        own = {key: value for key, value in self._given().items() if key in kind.model_fields}
         try:
             return validated(kind, own | fixed)
         except ConfigError as error:
@@ -100,7 +101,7 @@ def with_params(kind: type[Settings], *only: str) -> Callable[[C], C]:
             name, field = to_camel(key), kind.model_fields[key]
             text = " ".join((field.description or "").split())
             setattr(cls, name, Param(Params._dummy(), name, text, partial(_plain, name)))
-            cls._defaults[name] = field.default
+            cls._defaults[name] = field.get_default(call_default_factory=True)
             for verb, method in _accessors(kind, key).items():
                 setattr(cls, f"{verb}{name[0].upper()}{name[1:]}", method)
         return cls
@@ -123,6 +124,8 @@ def _plain(name: str, value: Any) -> Any:
     """As JSON can save it. MLlib also takes any long as a seed, and a strategy in any case."""
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
+    if isinstance(value, Settings):
+        value = value.model_dump()
     if name == "seed" and isinstance(value, int):
         return value % 2**31
     if name == "coldStartStrategy" and isinstance(value, str):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any, Self
 
 from pyspark.ml.util import (
@@ -17,7 +16,7 @@ from pyspark.sql import DataFrame
 
 from hashrec_spark.engine.session import is_connect
 from hashrec_spark.errors import StoreError
-from hashrec_spark.warehouse.records import FORMAT_VERSION
+from hashrec_spark.model.format import FORMAT_VERSION
 
 _OWN = "hashrec"
 
@@ -28,7 +27,7 @@ class Saved(MLWritable, MLReadable[Any]):
     def _contents(self) -> tuple[dict[str, Any], dict[str, DataFrame]]:
         raise NotImplementedError
 
-    def _restore(self, details: Mapping[str, Any], frames: Mapping[str, DataFrame]) -> None:
+    def _restore(self, details: dict[str, Any], frames: dict[str, DataFrame]) -> None:
         raise NotImplementedError
 
     def write(self) -> MLWriter:

@@ -10,8 +10,9 @@ from pyspark.ml import Pipeline
 from pyspark.ml.evaluation import RegressionEvaluator
 from pyspark.ml.tuning import CrossValidator, CrossValidatorModel
 
-from hashrec_spark import DTMF, LHTDModel
+from hashrec_spark import DTMF, DTMFModel, LHTDModel
 from hashrec_spark.errors import ConfigError, DataError, StoreError
+from hashrec_spark.evaluation import generated
 from tests import support
 
 PAGE = Path(__file__).parents[2] / "docs" / "python-api.md"
@@ -56,7 +57,7 @@ def test_lists_have_the_shape_of_mllib_and_the_planted_tastes(page):
 
 def test_lists_are_those_of_the_code_behind_the_commands(page):
     rows = support.table(user=page.rows.userId, item=page.rows.movieId, value=page.rows.rating)
-    data, fitted, settings = support.fit(rows, factors=16, relaxed_iterations=3)
+    data, fitted, settings = support.fit(rows, factors=16, relaxed_iterations=3, ridge_per_like=0.1)
     expected = support.lists(data, fitted.parameters, settings).groupby("user").item.agg(list)
     found = {str(user): [str(item) for item, _ in best] for user, best in page.by_user.items()}
     assert found == expected.to_dict()
@@ -82,17 +83,20 @@ def test_a_loaded_model_gives_the_same_lists(page):
         LHTDModel.load(str(page.folder / "model"))
 
 
-def test_transform_is_the_product_of_the_factors(spark, page):
+def test_with_implicit_prefs_transform_is_the_product_of_the_factors(spark, page, caplog):
+    model = page.dtmf.fit(page.training, {page.dtmf.implicitPrefs: True, page.dtmf.alpha: 40})
+    assert "'rating' is read as ratings" in caplog.text
+    assert "alpha=40 sets confidence=20" in caplog.text
     rows = [(1, 2, "a"), (1, 2, "b"), (1, 10**9, "c"), (None, 2, "d")]
     pairs = spark.createDataFrame(rows, "userId long, movieId long, note string")
-    user = page.model.userFactors.where("id = 1").first().features
-    item = page.model.itemFactors.where("id = 2").first().features
+    user = model.userFactors.where("id = 1").first().features
+    item = model.itemFactors.where("id = 2").first().features
     product = pytest.approx(np.dot(user, item), abs=1e-5)
-    assert [tuple(row) for row in page.model.transform(pairs).collect()] == [
+    assert [tuple(row) for row in model.transform(pairs).collect()] == [
         (1, 2, "a", product),
         (1, 2, "b", product),
     ]
-    kept = page.model.transform(pairs, {page.dtmf.coldStartStrategy: "nan"}).collect()
+    kept = model.transform(pairs, {page.dtmf.coldStartStrategy: "nan"}).collect()
     assert [math.isnan(row.prediction) for row in kept] == [False, False, True, True]
 
 
@@ -102,8 +106,62 @@ def test_codes_are_as_long_as_the_bits(page):
     assert {8 * len(row.code) for row in codes} == {page.model.settings.bits}
 
 
-def test_the_paper_objective_predicts_on_the_scale_of_the_ratings(page):
-    assert 0.5 < page.rmse < 2
+def test_an_als_script_predicts_ratings_better_than_their_mean_does(page):
+    assert page.rmse < page.test.toPandas().rating.std()
+    pair = page.test.limit(1).localCheckpoint()
+    assert page.loaded.transform(pair).collect() == page.model.transform(pair).collect()
+
+
+def entries(lists):
+    return lists.selectExpr("user", "inline(recommendations)").toPandas()
+
+
+def test_the_rules_hold_and_the_reasons_are_the_users_own(page):
+    tables = generated.shop()
+    events, items = tables.events.to_pandas(), tables.items.to_pandas()
+    rows = entries(page.offers).merge(items).merge(tables.profiles.to_pandas())
+    assert rows.groupby("user").size().tolist() == [5] * len(tables.profiles)
+    assert rows.in_stock.all()
+    assert all(row.country in row.sold_in for row in rows.itertuples())
+    assert rows.groupby(["user", "category"]).size().max() == 3
+    assert rows.merge(events[events.event == "buy"]).empty
+    assert not rows.merge(events[events.event == "cart"]).empty
+    assert rows.reason.notna().all()
+    behind = rows.dropna(subset="because")
+    assert set(zip(behind.user, behind.because, strict=True)) <= set(
+        zip(events.user, events.item, strict=True)
+    )
+    assert page.shop.summary["goal"] == ["buy"]
+
+
+def test_tables_and_filters_change_without_training_and_are_saved(page):
+    tables = generated.shop()
+    events, items = tables.events.to_pandas(), tables.items.to_pandas()
+    rows = entries(page.cheap).merge(items)
+    assert rows.price.max() < 20
+    assert set(rows.brand) == set(items.brand) - {"Alder"} != set(items.brand)
+    assert rows.merge(events[events.event == "cart"]).empty
+    page.sale.save(path := str(page.folder / "sale"))
+    loaded = DTMFModel.load(path)
+    assert as_dict(loaded.recommendForAllUsers(5)) == as_dict(page.cheap)
+    together = as_dict(loaded.boughtTogether(1))
+    assert together == as_dict(page.sale.boughtTogether(1))
+    pairs = [
+        best[0][0] == item ^ 8 for item, best in together.items() if item ^ 8 in set(rows.item)
+    ]
+    assert np.mean(pairs) > 0.8
+
+
+def test_trending_has_a_list_for_each_segment(page):
+    found = page.shop.copy().setTrendingBy(["category"]).trending(2).collect()
+    assert {row.value for row in found} == {None, *generated.shop().items["category"].to_pylist()}
+
+
+def test_a_rule_that_cannot_be_answered_fails_before_training(page):
+    with pytest.raises(ConfigError, match="setItems"):
+        page.dtmf.copy().setWhere("in_stock").fit(page.training)
+    with pytest.raises(ConfigError, match="colour"):
+        page.shop.copy().setGroup("colour").recommendForAllUsers(1)
 
 
 def test_every_tensor_query_gets_a_list(page):
@@ -133,10 +191,10 @@ def test_text_ids_and_trust_in_lists_that_outlive_their_model(spark, page):
 
 
 def test_cross_validation_of_a_pipeline_in_threads(spark, page):
-    rater = page.rater.copy().setParams(relaxedIterations=1, iterations=0)
+    rater = page.dtmf.copy().setParams(objective="paper", maxIter=1, iterations=0)
     validator = CrossValidator(
         estimator=Pipeline(stages=[rater]),
-        estimatorParamMaps=[{rater.bits: 8}, {rater.bits: 16}],
+        estimatorParamMaps=[{rater.rank: 8}, {rater.rank: 16}],
         evaluator=RegressionEvaluator(labelCol="rating"),
         numFolds=2,
         parallelism=2,
@@ -151,4 +209,4 @@ def test_cross_validation_of_a_pipeline_in_threads(spark, page):
     assert best.settings.bits == (8, 16)[np.argmin(loaded.avgMetrics)]
     assert loaded.getEstimator().getStages()[0].getObjective() == "paper"
     best.release()
-    assert not best._learned.data.engine.held
+    assert not best._fitted.model.data.engine.held
