@@ -7,7 +7,8 @@ from typing import Any
 
 from hashrec_spark.api.run import Run
 from hashrec_spark.tracking import Metrics
-from hashrec_spark.warehouse.records import Ingest, Lists, Model, Verdict
+from hashrec_spark.warehouse.records import Lists, ModelRecord, Verdict
+from hashrec_spark.warehouse.snapshots import Ingest
 
 _SECTIONS = {"ingest": "input", "recommend": "recommend", "gate": "gate", "export": "export"}
 
@@ -19,7 +20,7 @@ def of_stages(run: Run, seconds: Mapping[str, float]) -> tuple[dict[str, Any], M
     metrics: dict[str, Any] = {f"seconds.{stage}": took for stage, took in seconds.items()}
     if "ingest" in seconds and (ingest := run.registry.latest(Ingest, run.id)):
         metrics |= {f"count.{name}": count for name, count in ingest.counts.items()}
-    if {"train", "update"} & {*seconds} and (model := run.registry.latest(Model, run.id)):
+    if {"train", "update"} & {*seconds} and (model := run.registry.latest(ModelRecord, run.id)):
         params |= {"model": {"id": model.id, "family": model.family, **model.settings}}
         params |= config.model_dump(include={"train", "engine"})
         for step in model.figures.get("steps", ()):
@@ -28,4 +29,4 @@ def of_stages(run: Run, seconds: Mapping[str, float]) -> tuple[dict[str, Any], M
         metrics |= {"gate.score": verdict.score, "gate.popularity": verdict.popularity}
     if "recommend" in seconds and (lists := run.registry.latest(Lists, run.id)):
         metrics |= {f"rows.{origin}": count for origin, count in lists.origins.items()}
-    return params, metrics
+    return params, metrics | {f"health.{name}": value for name, value in run.health.items()}

@@ -57,9 +57,9 @@ _RANKING = {
 _PAPER = {
     "rank": _Counterpart("bits", 8, 256),
     "max_iter": _ITERATIONS,
-    "reg_param": _Counterpart("ridge", 0.05, 1),
+    "reg_param": _Counterpart("ridge", 0.07, 1),
 }
-_RIDGE_A_BIT = 70  # `paper` scales ratings to the bits. ALS's default of 0.1 gives its own ridge.
+_RIDGE_A_BIT = 40  # `paper` scales ratings to the bits, and ALS its ridge to each row's ratings
 
 
 class Translation(NamedTuple):

@@ -84,7 +84,7 @@ def test_transform_predicts_ratings_where_als_would(params, predicts_ratings):
 def test_the_paper_objective_keeps_its_own_alpha_and_takes_rank_as_bits():
     estimator = DTMF(objective="paper", alpha=0.5, rank=16, regParam=0.1)
     settings, rater, _ = estimator._trained_with()
-    assert (settings.alpha, settings.bits, settings.ridge, rater) == (0.5, 16, 112, None)
+    assert (settings.alpha, settings.bits, settings.ridge, rater) == (0.5, 16, 64, None)
 
 
 def test_a_copy_has_its_own_dataframes():
