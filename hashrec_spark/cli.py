@@ -59,7 +59,11 @@ def _parser() -> argparse.ArgumentParser:
     forget = commands.add_parser("forget", help="remove users from everything that is kept")
     forget.add_argument("--user", action="append", default=[], metavar="ID", help="may be repeated")
     forget.add_argument("--users", metavar="FILE", help="a file or table of users")
-    for command in (models, forget):
+    show = commands.add_parser("show", help="print users' recent history beside their lists")
+    show.add_argument("--user", action="append", default=[], metavar="ID", help="may be repeated")
+    report = commands.add_parser("report", help="draw the health of the runs as one HTML page")
+    report.add_argument("--to", default="health.html", metavar="FILE", help="(health.html)")
+    for command in (models, forget, show, report):
         _add_config(command)
     demo = commands.add_parser("demo", help="run the whole pipeline on generated data")
     demo.add_argument("--warehouse", default="./warehouse", help="where its tables go")
@@ -146,6 +150,10 @@ def _dispatch(options: argparse.Namespace) -> None:
         print(_printed(options.action, commands.models(config, options.action, options.model)))
     elif options.command == "forget":
         commands.forget(config, options.user, options.users)
+    elif options.command == "show":
+        print(commands.show(config, options.user))
+    elif options.command == "report":
+        print(commands.report(config, options.to))
     elif options.command in ("evaluate", "tune"):
         print(commands.study(options.command, config, spark, given=given))
     else:

@@ -18,12 +18,15 @@ from hashrec_spark.api import (
     publishing,
     rules,
     scoring,
+    showing,
     training,
 )
 from hashrec_spark.api.run import Run
 from hashrec_spark.config import Config
 from hashrec_spark.engine.session import get_session
 from hashrec_spark.errors import ConfigError
+from hashrec_spark.layout import Layout
+from hashrec_spark.model.folder import require_servable
 from hashrec_spark.progress import timed
 from hashrec_spark.warehouse.records import ModelRecord
 from hashrec_spark.warehouse.snapshots import Ingest
@@ -90,15 +93,18 @@ def _ingested(command: str, run: Run) -> bool:
 def _fail_early(command: str, run: Run, stages: list[str], given: Collection[str]) -> None:
     """Whatever can fail at once should not fail after the work."""
     _require_agreement(command, run, given)
+    continues = command != "run" or run.config.input.append
+    kept = run.registry.latest(Ingest, run.id) if continues else None
     if "export" in stages[1:]:
         exporting.destination(run).probe()
+        if run.config.export.content == "model":
+            require_servable(kept.layout if kept else Layout(names=run.config.input.names))
     if stages[:2] == ["update", "recommend"]:
         ingest = run.latest_ingest()
         rules.check(run, ingest)
         rules.side_inputs(run, ingest.layout, run.config.recommend, ingest)
     elif stages[0] == "ingest" and command in ("run", "update"):
-        continues = command == "update" or run.config.input.append
-        rules.check_inputs(run, run.registry.latest(Ingest, run.id) if continues else None)
+        rules.check_inputs(run, kept)
 
 
 def _require_agreement(command: str, run: Run, given: Collection[str]) -> None:
@@ -173,6 +179,23 @@ def perform_study(command: str, run: Run, given: Collection[str] = ()) -> str:
 def forget(config: Config, ids: Sequence[str], location: str | None = None) -> None:
     with Run(config, get_session()) as run:
         forgetting.forget(run, ids, location)
+
+
+def show(config: Config, users: Sequence[str]) -> str:
+    with Run(config, get_session()) as run:
+        return showing.show(run, users)
+
+
+def report(config: Config, path: str) -> str:
+    return write_report(Run(config, get_session()), path)
+
+
+def write_report(run: Run, path: str) -> str:
+    from hashrec_spark.api import reporting  # matplotlib is slow to load
+
+    with run:
+        run.transaction.finish_forgetting()
+        return reporting.report(run, path)
 
 
 def models(config: Config, action: str = "list", model_id: str | None = None) -> Any:

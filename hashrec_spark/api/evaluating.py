@@ -19,7 +19,7 @@ from hashrec_spark.evaluation.settings import PAPERS, Baseline
 from hashrec_spark.evaluation.splits import Split
 from hashrec_spark.families.settings import ModelSettings
 from hashrec_spark.progress import log
-from hashrec_spark.warehouse.records import Ingest
+from hashrec_spark.warehouse.snapshots import Ingest
 
 _SHOWN = 10  # entries of a sample list
 

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import shutil
+import tempfile
 from collections.abc import Callable
 from itertools import chain
+from pathlib import Path
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from hashrec_spark.api import rules
+from hashrec_spark.api import rules, scoring
 from hashrec_spark.api.run import Run
 from hashrec_spark.errors import ConfigError, StoreError
 from hashrec_spark.io.export import Destination
 from hashrec_spark.lists import filters, public
+from hashrec_spark.model import folder
 from hashrec_spark.progress import log
 from hashrec_spark.research.editions import editions_of
 from hashrec_spark.warehouse.lists import read_lists
@@ -29,6 +33,10 @@ def destination(run: Run) -> Destination:
     config, registry = run.config, run.registry
     if config.export.path is None:
         raise ConfigError("There is nowhere to export to. Give --export.")
+    if config.export.content == "model" and config.recommend.mode != "items":
+        raise ConfigError(
+            "export.content = model takes the rules of mode items, and no other mode."
+        )
     given = [getattr(config.input, key) for key in _INPUTS]
     for edition in editions_of(config.input.dataset) if config.input.dataset else ():
         given += [f"{config.input.path}/*{file}*" for file in edition.files]
@@ -46,7 +54,8 @@ def export(run: Run, publish: Callable[[Run], object] | None = None) -> None:
 
     If users are forgotten or other lists are published meanwhile, it is written again.
     """
-    target, registry = destination(run), run.registry
+    target, registry, scratch = destination(run), run.registry, tempfile.TemporaryDirectory()
+    served = Path(scratch.name, "model")
 
     def state() -> tuple[str, set[str]]:
         return chosen_lists(run).id, run.transaction.forgettings
@@ -55,7 +64,7 @@ def export(run: Run, publish: Callable[[Run], object] | None = None) -> None:
         staged = state()
         run.settle()
         run.transaction.erase_if_overtaken()
-        _stage(run, target, chosen_lists(run))
+        _stage(run, target, chosen_lists(run), served)
         return staged
 
     try:
@@ -69,7 +78,10 @@ def export(run: Run, publish: Callable[[Run], object] | None = None) -> None:
             registry.refresh()
             if state() == staged:
                 break
+        if served.exists():
+            run.tracker.log_model(served)
     finally:
+        scratch.cleanup()
         target.discard()
     lists = chosen_lists(run)
     what = run.config.export.content
@@ -119,8 +131,15 @@ def _place(run: Run, target: Destination) -> None:
         raise
 
 
-def _stage(run: Run, target: Destination, lists: Lists) -> None:
+def _stage(run: Run, target: Destination, lists: Lists, served: Path) -> None:
     settings, model = run.config.export, run.registry.get(ModelRecord, lists.model)
+    if settings.content == "model":
+        folder.require_servable(model.layout)
+        shutil.rmtree(served, ignore_errors=True)
+        served.mkdir()
+        folder.save(*scoring.behind(run, lists), served)
+        target.stage_folder(served)
+        return
     if settings.content == "codes":
         target.stage(codes(run, model), ["entity", "id"])
         return

@@ -21,7 +21,7 @@ _SHORT = {
 _TABLES = {
     *(f"input.{name}" for name in ("interactions", "trust", "items", "profiles")),
     *(f"recommend.{name}" for name in ("queries", "allow", "deny", "exclude")),
-    "evaluate.lists",
+    *("evaluate.lists", "evaluate.test"),
 }
 
 

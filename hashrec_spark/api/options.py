@@ -41,8 +41,10 @@ _STAGE = ("run_id", "engine", "mlflow")
 _LISTING = ("recommend", "export", "gate", "keep", *_STAGE)
 _SIDE_FILES = _keys("input", "encoding", "quoted", "columns")
 _TABLES = _keys("input", "items", "profiles", *Format.model_fields)
-_RANKING = _keys("recommend", "rerank", "candidates", "exclude_seen")
-_FILTERING = _keys("recommend", "k", "allow", "deny", "exclude", *RULES)
+_RANKING = _keys("recommend", "rerank", "candidates")
+_FILTERING = _keys(
+    "recommend", "k", "exclude_seen", "allow", "deny", "exclude", "trending_by", *RULES
+)
 _STUDY = ("input", "model", "evaluate", *_RANKING, *_FILTERING, *_STAGE)
 _ACTS_ON = {
     "run": ("input", "model", "train", *_LISTING),
@@ -55,6 +57,8 @@ _ACTS_ON = {
     "evaluate": _STUDY,
     "tune": (*_STUDY, "tune"),
     "forget": (*_SIDE_FILES, "run_id"),
+    "show": ("engine",),
+    "report": ("engine",),
     "models list": (),
     "models show": (),
     "models rollback": ("keep", "run_id"),

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from hashrec_spark.api import health
 from hashrec_spark.api.run import Run
+from hashrec_spark.engine.failures import cause_of
 from hashrec_spark.errors import StoreError
 from hashrec_spark.progress import log
 from hashrec_spark.warehouse.pruning import clear
@@ -36,8 +38,11 @@ def publish(
 ) -> None:
     """One commit moves the pointer, records what it rests on, and prunes."""
 
+    previous: Lists | None = None
+
     def decide() -> list[Record]:
-        current = run.registry.current
+        nonlocal previous
+        current, previous = run.registry.current, run.registry.current_lists
         if not may_replace(current):
             if new:
                 for kind, versions in lists.versions.items():
@@ -55,7 +60,16 @@ def publish(
 
     run.commit(decide, run.config.keep)
     run.later(_write_tables, run, lists)
+    if new:
+        run.later(_record_health, run, lists, previous)
     run.later(clear, run.registry)
+
+
+def _record_health(run: Run, lists: Lists, previous: Lists | None) -> None:
+    try:
+        health.record(run, lists, previous)
+    except Exception as error:  # the lists are published by now, and the command must say so
+        log.warning("Could not store this run's health: %s", cause_of(error))
 
 
 def _write_tables(run: Run, lists: Lists) -> None:

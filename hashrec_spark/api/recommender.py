@@ -15,6 +15,8 @@ from hashrec_spark.api import (
     ingesting,
     keywords,
     managing,
+    rules,
+    showing,
     training,
 )
 from hashrec_spark.api.options import require_effect
@@ -124,6 +126,15 @@ class BatchRecommender:
                 users = [users]
             return forgetting.forget(run, [str(user) for user in users])
 
+    def show(self, *users: str | int) -> str:
+        """These users' latest events beside their lists, as text. With none, those of a few."""
+        with self._run("show", {}) as run:
+            return showing.show(run, [str(user) for user in users])
+
+    def report(self, path: Location = "health.html") -> None:
+        """Draw the health of the runs as one HTML page."""
+        commands.write_report(self._run("report", {}), os.fspath(path))
+
     def models(self) -> list[dict[str, Any]]:
         """The id, state, family, objective, bits and ingest of each stored model, oldest first."""
         with self._run("models list", {}) as run:
@@ -143,13 +154,16 @@ class BatchRecommender:
         with self._run("models prune", settings) as run:
             return managing.prune(run)
 
-    def current(self) -> tuple[Stored, Input, RecommendSettings]:
-        """The published model, with the rows and the settings that its lists were made from."""
+    def current(self) -> tuple[Stored, Input, RecommendSettings, dict[str, DataFrame]]:
+        """The published model, and the rows, settings and filters that its lists were made from."""
         with self._run("models show", {}) as run:
+            run.transaction.finish_forgetting()
             lists = _published(run)
-            rows = read_ingest(run.warehouse, run.registry.get(Ingest, lists.ingest))
+            ingest = run.registry.get(Ingest, lists.ingest)
+            settings = validated(RecommendSettings, lists.settings)
             model = run.stored(run.registry.get(ModelRecord, lists.model))
-            return model, rows, validated(RecommendSettings, lists.settings)
+            filters = rules.side_inputs(run, ingest.layout, settings, ingest, lists)
+            return model, read_ingest(run.warehouse, ingest), settings, filters
 
     def adopt(self, model: Model, rows: Input, **settings: Any) -> DataFrame:
         """Store and publish a model that was trained elsewhere on these rows. Return its lists."""

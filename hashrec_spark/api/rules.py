@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from pathlib import Path
+import os
+from glob import glob
 from typing import Any
 
 from pyspark.sql import DataFrame
@@ -49,7 +50,7 @@ def check(run: Run, ingest: Ingest) -> None:
     settings = run.config.recommend
     for mode in (settings.mode, *settings.publish):
         filters.axes(ingest.layout, mode)
-    if settings.rules or settings.columns:
+    if _needs_tables(settings):
         tables.check(settings, *run.entity_tables(ingest))
 
 
@@ -57,7 +58,7 @@ def check_inputs(run: Run, kept: Ingest | None) -> None:
     """The same before a long ingest, on the inputs themselves and on what it keeps of ``kept``."""
     given, settings = run.config.input, run.config.recommend
     side_inputs(run, kept.layout if kept else Layout(names=given.names), settings, kept)
-    if not (settings.rules or settings.columns) or given.dataset:
+    if not _needs_tables(settings) or given.dataset:
         return
     found: list[DataFrame | None] = list(run.entity_tables(kept)) if kept else [None, None]
     for place, (role, key) in enumerate((("items", ITEM), ("profiles", USER))):
@@ -126,14 +127,16 @@ def as_stored(settings: RecommendSettings) -> dict[str, Any]:
     found = settings.model_dump(mode="json")
     for name in (filters.QUERIES, *FILTERS):
         if (location := found[name]) not in (None, DATAFRAME) and _is_local(location):
-            found[name] = str(Path(location).absolute())
+            found[name] = os.path.abspath(location)
     return found
 
 
+def _needs_tables(settings: RecommendSettings) -> bool:
+    return bool(settings.rules or settings.columns or settings.trending_by)
+
+
 def _is_local(location: str) -> bool:
-    return not Path(location).is_absolute() and (
-        Path(location).exists() or any(Path().glob(location))
-    )
+    return os.path.exists(location) or bool(glob(location))
 
 
 def _stored(run: Run, name: str, location: str) -> str | None:

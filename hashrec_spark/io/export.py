@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shutil
 import tempfile
 import uuid
 from collections.abc import Callable, Iterable
@@ -94,13 +95,12 @@ class Destination:
             )
         self._upload(Path.touch, f"{staged}/{_MARK}")
 
-    def stage_folder(self, fill: Callable[[Path], object]) -> None:
-        """``fill`` writes files into an empty local folder."""
+    def stage_folder(self, files: Path) -> None:
+        """A copy of a local folder."""
 
-        def marked(folder: Path) -> None:
-            folder.mkdir()
-            fill(folder)
-            (folder / _MARK).write_text("\n".join(entry.name for entry in folder.iterdir()))
+        def marked(copy: Path) -> None:
+            shutil.copytree(files, copy)
+            (copy / _MARK).write_text("\n".join(entry.name for entry in files.iterdir()))
 
         self.discard()
         self._upload(marked)

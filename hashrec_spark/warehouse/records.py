@@ -7,12 +7,8 @@ from typing import Any
 from pydantic import Field
 
 from hashrec_spark.layout import Layout
-from hashrec_spark.model.format import FORMAT_VERSION as FORMAT_VERSION
 from hashrec_spark.model.format import Description
-from hashrec_spark.warehouse.snapshots import Batch as Batch
-from hashrec_spark.warehouse.snapshots import Ingest as Ingest
-from hashrec_spark.warehouse.versions import Record as Record
-from hashrec_spark.warehouse.versions import new_id as new_id
+from hashrec_spark.warehouse.versions import Record
 
 
 class ModelRecord(Record, Description):
@@ -30,9 +26,6 @@ class ModelRecord(Record, Description):
     @property
     def versions(self) -> dict[str, list[str]]:
         return {"entities": [self.id]}
-
-
-Model = ModelRecord
 
 
 class Checkpoint(ModelRecord):

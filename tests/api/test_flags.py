@@ -11,7 +11,7 @@ READING = ["run", "ingest", "update", "evaluate", "tune"]
 LISTING = ["run", "recommend", "update"]
 COMMANDS = [
     *READING,
-    *("train", "gate", "recommend", "export", "forget"),
+    *("train", "gate", "recommend", "export", "forget", "show", "report"),
     *(f"models {action}" for action in ("list", "show", "rollback", "prune")),
 ]
 # No command can succeed with one of these, unless it ignores it.
@@ -53,7 +53,14 @@ def test_no_command_passes_over_a_flag_that_it_cannot_obey(second_night, monkeyp
         if flag == "name" and command in ("run", "ingest"):
             continue  # they make a pipeline of that name, as other tests show
         said = site.fails(*arguments(command, site, flag), *IMPOSSIBLE[flag])
-        causes = ("absent", "has no effect on", "no such lists", "no model yet")
+        causes = (
+            "absent",
+            "no event column",
+            "has no effect on",
+            "no such lists",
+            "no model yet",
+            "Nothing is published",
+        )
         assert any(cause in said for cause in causes), (command, flag, said)
 
 

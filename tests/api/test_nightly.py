@@ -38,7 +38,8 @@ def test_update_rollback_and_prune(first_night, second_night, capsys):
 
 
 def test_an_update_from_part_of_the_history_is_refused(first_night, second_night):
-    said = second_night.fails("update", "--interactions", second_night.write("day.csv", NEWCOMER))
+    day = second_night.write("day.csv", second_night.ratings[:100])
+    said = second_night.fails("update", "--interactions", day)
     assert "--append" in said
     assert second_night.registry().records == first_night.registry().records
 

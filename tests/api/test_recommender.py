@@ -1,8 +1,12 @@
+import json
+
 import pandas as pd
 import pytest
 
 from hashrec_spark.api import BatchRecommender
 from hashrec_spark.errors import ConfigError, DataError, StoreError
+from hashrec_spark.evaluation import generated
+from hashrec_spark.serving import Recommender
 from tests.api.conftest import Site
 from tests.support import code_blocks
 
@@ -28,6 +32,39 @@ def test_the_page_runs_and_does_what_it_says(spark, tmp_path, monkeypatch):
         shop.lists("users")
 
 
+@pytest.mark.slow
+def test_the_other_verbs_take_dataframes_too(spark, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    made_up = generated.shop(users=200, items=80)
+    events, items = spark.createDataFrame(made_up.events), spark.createDataFrame(made_up.items)
+    shop = BatchRecommender(tmp_path / "warehouse", spark=spark, model={"relaxed_iterations": 3})
+    study = shop.evaluate(events, evaluate={"baselines": ["popular"], "report": ""})
+    assert {"hashrec", "popular"} <= {row.method for row in study.results.collect()}
+
+    assert shop.ingest(events, items=items).counts["item"] == 80
+    trained, verdict = shop.train(), shop.gate()
+    assert (verdict.model, verdict.score > verdict.popularity) == (trained, True)
+    deny = items.select("item").where("item % 2 = 0")
+    further = {"similar_items": "similar_item", "bought_together": "other_item", "trending": "item"}
+    shop.recommend(deny=deny, publish=list(further), columns=["title", "sold_in"])
+    for mode, column in further.items():
+        table = spark.read.format("delta").load(f"{tmp_path}/warehouse/hashrec/{mode}").toPandas()
+        assert set(table[column] % 2) == {1}
+    shop.export("recs.csv")
+    assert pd.read_csv("recs.csv").sold_in.map(json.loads).map(len).min() > 0
+
+    for _ in range(2):  # the second replaces the first
+        shop.export("model", content="model")
+    assert {item % 2 for item, _ in Recommender.load("model").recommend([1, 3], k=5)} == {1}
+    (tmp_path / "model" / "notes.json").touch()
+    with pytest.raises(ConfigError, match="not an earlier export"):
+        shop.export("model", content="model")
+    assert shop.lists().where("user = 3 AND rank = 1").first().title in shop.show(3)
+    shop.report("health.html")
+    assert trained in (tmp_path / "health.html").read_text()
+
+
+@pytest.mark.slow
 def test_further_lists_follow_new_stock_the_pointer_and_forget(spark, tmp_path):
     site = Site(spark, tmp_path)
     stock = pd.DataFrame({"item": range(240), "in_stock": True})
