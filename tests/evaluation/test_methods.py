@@ -106,12 +106,12 @@ def test_filters_cost_accuracy_in_their_own_row_and_leave_the_others_alone():
     ]
 
 
-def test_a_user_whom_a_job_gave_no_list_gets_the_popular_items():
+def test_in_a_jobs_lists_an_unknown_item_misses_and_a_missing_user_gets_the_popular():
     training = support.table(user=[1, 2, 2, 3], item=[10, 10, 11, 10], value=[1.0] * 4)
     test = support.table(user=[1, 4], item=[11, 10], value=[1.0] * 2)
     holdout = Holdout(LocalEngine(), Layout(), training, test, k=2)
     popular = baselines.ordered_by(holdout.data, holdout.likes[-1], RecommendSettings(k=2))
-    lists = support.table(user=[1, 1], item=[10, 11], value=[1.0, 2.0])
+    lists = support.table(user=[1, 1, 99], item=[98, 11, 10], value=[1.0, 2.0, 1.0])
     lister = partial(baselines.given_lists, 2, popular)
     scores = holdout.catalogue(lister, holdout.beside_test(lists))
     assert (scores.warm["ndcg"], scores.cold["ndcg"]) == (pytest.approx(1 / np.log2(3)), 1)
