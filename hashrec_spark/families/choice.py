@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from hashrec_spark.arrays import Array
 from hashrec_spark.families.base import Fitted, Parameters, Trainer
@@ -21,9 +21,6 @@ from hashrec_spark.families.settings import ModelSettings
 from hashrec_spark.layout import Layout
 from hashrec_spark.lists.settings import RecommendSettings
 
-if TYPE_CHECKING:
-    from hashrec_spark.lists.lists import Lister
-
 
 class Family(NamedTuple):
     name: str
@@ -33,12 +30,6 @@ class Family(NamedTuple):
     items: Callable[[Data, Parameters, Any, RecommendSettings], Plug]
     similar_items: Callable[[Data, Parameters, Any, RecommendSettings], Plug]
     predict: Callable[[Layout, Parameters, Any, bool, Array], Array]
-
-    def scorer(self, *arguments: Any) -> Lister:
-        """Moved to ``lists.modes.lister``."""
-        from hashrec_spark.lists.modes import lister
-
-        return lister(*arguments)
 
 
 DTMF = Family(

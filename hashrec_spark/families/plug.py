@@ -9,11 +9,13 @@ import numpy as np
 
 from hashrec_spark.arrays import Array
 from hashrec_spark.core.candidates import Queries, Scorer
+from hashrec_spark.core.item_side import blends
 from hashrec_spark.core.nearest import Nearest, Vectors, first_bits
 from hashrec_spark.engine.packing import Block
 from hashrec_spark.engine.sharded import Sharded
 from hashrec_spark.families.base import CODES, LIKES, Parameters
 from hashrec_spark.families.dtmf.sides import FACTORS
+from hashrec_spark.layout import ITEM
 
 
 class Plug(Protocol):
@@ -64,7 +66,10 @@ class NearestPlug:
         codes, likes = (self.model.entities[self.asking, n].take(keys[0]) for n in (CODES, LIKES))
         stored = self._factors(self.asking)
         factors = stored.take(keys[0]) if stored else None
-        return Vectors(first_bits(codes, self.bits), factors, likes > 0)
+        known = likes > 0
+        if factors is not None and self.asking == ITEM and blends(self.model.shared):
+            known |= factors.any(axis=1)  # a new item has factors from its attributes
+        return Vectors(first_bits(codes, self.bits), factors, known)
 
     def _factors(self, space: str) -> Sharded | None:
         return self.model.entities.get((space, FACTORS)) if self.rerank else None

@@ -1,21 +1,10 @@
-"""Score and order short lists of candidates."""
+"""Score candidates by their factors, by popularity, or by trustees' votes."""
 
 import numpy as np
 
 from hashrec_spark.arrays import Array, Csr
 from hashrec_spark.kernels.jit import jit
 from hashrec_spark.kernels.lanes import Width, load, prefetch, total, width
-
-
-def best(candidates: Array, scores: Array, k: int) -> tuple[Array, Array]:
-    """The ``k`` best of each row and their scores. Of equal scores the earlier wins; -1 is last."""
-    scores = np.where(candidates < 0, -np.inf, scores).astype(np.float32, copy=False)
-    # Keys that sort like the scores, falling, with the position in their lower half.
-    bits = (np.float32(0) - scores).view(np.int32)
-    keys = (bits ^ ((bits >> 31) & 0x7FFFFFFF)).astype(np.int64) << 32 | np.arange(bits.shape[1])
-    keys.sort(axis=1)
-    places = keys[:, :k] & 0xFFFFFFFF
-    return np.take_along_axis(candidates, places, 1), np.take_along_axis(scores, places, 1)
 
 
 def products(queries: Array, table: Array, candidates: Array, unit: bool = False) -> Array:

@@ -11,8 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from hashrec_spark.arrays import Array
-from hashrec_spark.core.candidates import Origin as Origin
-from hashrec_spark.core.candidates import Reasons
+from hashrec_spark.core.candidates import Origin, Reasons
 from hashrec_spark.engine.base import BlockRows, Blocks
 from hashrec_spark.engine.sharded import Sharded
 from hashrec_spark.families.data import Data

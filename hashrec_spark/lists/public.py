@@ -52,6 +52,8 @@ def with_columns(
     rows: DataFrame, layout: Layout, settings: RecommendSettings, items: DataFrame | None
 ) -> DataFrame:
     """``named`` rows, with ``recommend.columns`` of the listed item or, for users, of the query."""
+    if settings.mode == "bought_together":  # all its rows have one origin
+        rows = rows.drop("origin")
     if not settings.columns or items is None or settings.mode == "similar_users":
         return rows
     wanted = dict.fromkeys(column_of(items, name, "columns").name for name in settings.columns)

@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hashrec_spark.kernels.bits import pack, unpack
-from hashrec_spark.kernels.ranking import best
 from hashrec_spark.kernels.topk import catalogue, nearest
 from tests.support import csr
 
@@ -80,9 +79,3 @@ def test_bits_are_packed_lowest_first(bits):
             1 << int(k) for k in np.flatnonzero(row > 0)
         )
     np.testing.assert_array_equal(unpack(codes, bits), signs)
-
-
-def test_best_orders_by_score_then_by_place():
-    found, scores = best(np.array([[7, 8, 9, 5, -1]]), np.array([[-1, 0.5, -2, 0.5, 9]]), 5)
-    assert found.tolist() == [[8, 5, 7, 9, -1]]
-    assert scores[0, :4].tolist() == [0.5, 0.5, -1, -2]

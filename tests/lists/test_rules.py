@@ -12,12 +12,13 @@ from hypothesis import strategies as st
 from hashrec_spark.arrays import from_half
 from hashrec_spark.engine.sharded import Sharded
 from hashrec_spark.errors import DataError
-from hashrec_spark.evaluation.generated import Size
+from hashrec_spark.evaluation.generated import Size, shop
 from hashrec_spark.families.base import train
 from hashrec_spark.families.data import prepare
 from hashrec_spark.families.dtmf.settings import DTMFSettings
 from hashrec_spark.families.dtmf.trainer import DTMFTrainer
 from hashrec_spark.families.plug import NearestPlug
+from hashrec_spark.layout import Layout
 from hashrec_spark.lists import driver, modes, rules
 from hashrec_spark.lists.newcomers import WithNewcomers
 from hashrec_spark.lists.settings import RecommendSettings
@@ -319,6 +320,17 @@ def test_users_with_no_history_get_their_segments_list_within_the_rules(matrix, 
     if not (case.settings.boost or case.settings.promote):
         expected = case.greedy([item for item in allowed if 20 <= item < 40])
         assert listed[: len(expected)] == expected
+
+
+def test_a_new_items_audience_comes_from_its_attributes():
+    events, items, _ = shop()
+    rows = events.select(["user", "item"]).append_column("value", [np.ones(len(events))])
+    data = prepare(LocalEngine(), Layout(), rows, items=items.select(["item", "category"]))
+    trained = DTMFSettings(bits=32)
+    model = train(DTMFTrainer(data, trained)).parameters
+    found = lists_of(modes.lister(data, model, trained, RecommendSettings(mode="users")), data)
+    new = items.filter(items["is_new"])["item"].to_pylist()
+    assert np.mean([user % 8 == item % 8 for item in new for user in found[item,]]) > 0.8
 
 
 def test_a_match_that_no_profile_meets_is_refused(matrix):

@@ -1,21 +1,21 @@
 """Rules from DataFrames to rows, on Spark."""
 
+import shlex
+from pathlib import Path
+
+import pandas as pd
 import pytest
 from pyspark.sql import functions as F
 
-from hashrec_spark.engine.choice import engine_for
-from hashrec_spark.engine.settings import EngineSettings
+from hashrec_spark import cli
 from hashrec_spark.errors import ConfigError, DataError
 from hashrec_spark.evaluation.generated import shop
-from hashrec_spark.families.base import train
-from hashrec_spark.families.data import prepare
-from hashrec_spark.families.dtmf.settings import DTMFSettings
-from hashrec_spark.families.dtmf.trainer import DTMFTrainer
 from hashrec_spark.layout import Layout
-from hashrec_spark.lists import modes, public, tables
+from hashrec_spark.lists import public, tables
 from hashrec_spark.lists.settings import RecommendSettings
+from tests.support import code_blocks
 
-SHOP = shop(users=60, items=200)
+SHOP = shop(users=100, items=200)
 
 
 @pytest.fixture(scope="module")
@@ -66,35 +66,45 @@ def test_a_condition_that_fails_on_the_rows_is_refused(items, where, message):
         tables.check(RecommendSettings(where=where), items, None)
 
 
-def test_every_rule_at_once(spark, items, profiles):
-    settings = RecommendSettings(
-        where="in_stock AND price < 50",
-        match={"Country": "sold_in"},
-        max_per={"category": 3, "the.brand": 4},
-        boost="1 + margin",
-        promote={"where": "is_new", "slots": 1},
-        group="product",
-        explain=True,
-        columns=["title", "category", "the.brand", "product", "is_new", "score"],
-    )
-    events = SHOP.events.to_pandas()[["user", "item"]].assign(value=1.0)
-    layout, trained = Layout(id_types=("bigint", "bigint")), DTMFSettings(bits=32, iterations=1)
-    with engine_for(spark, EngineSettings()) as engine:
-        data = prepare(
-            engine, layout, spark.createDataFrame(events), items=items, profiles=profiles
-        )
-        model = train(DTMFTrainer(data, trained)).parameters
-        rows = modes.lister(data, model, trained, settings, items, profiles).rows(data).frame()
-        found = public.with_columns(public.named(rows, layout), layout, settings, items).toPandas()
-    assert list(found)[4:] == ["origin", "reason", "because", *settings.columns[:-1], "item_score"]
-    assert found.groupby("user").size().tolist() == [10] * 60
-    assert found.groupby("user").is_new.any().all()
-    for column, most in {**settings.max_per, "product": 1}.items():
-        assert found.groupby(["user", column]).size().max() == most
-    known, countries = SHOP.items.to_pylist(), SHOP.profiles["country"].to_pylist()
-    owned = {(user, known[item]["product"]) for user, item, _ in events.itertuples(index=False)}
-    for row in found.itertuples():
-        item = known[row.item]
-        assert (item["in_stock"], item["price"] < 50, item["title"]) == (True, True, row.title)
-        assert countries[row.user] in item["sold_in"]
-        assert (row.user, item["product"]) not in owned
+def test_item_columns_keep_their_names_unless_ours_have_them(spark, items):
+    settings = RecommendSettings(columns=["Title", "the.brand", "score"], group="the.brand")
+    tables.check(settings, items, None)
+    rows = spark.createDataFrame([(1, 5, 0.5), (1, 999, 0.25)], ["user", "item", "score"])
+    found = public.with_columns(rows, Layout(), settings, items).sort("item").toPandas()
+    assert list(found) == ["user", "item", "score", "title", "the.brand", "item_score"]
+    assert found.title[0] == SHOP.items["title"][5].as_py()
+    assert found.title.isna().tolist() == [False, True]
+
+
+@pytest.mark.slow
+def test_the_manuals_page_takes_a_shop_to_every_table(spark, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    events, items, profiles = (table.to_pandas() for table in SHOP)
+    events.to_csv("events.csv", index=False)
+    items.assign(sold_in=items.sold_in.map("|".join)).to_csv("items.csv", index=False)
+    profiles.to_csv("users.csv", index=False)
+    Path("shop.toml").write_text(code_blocks("docs/lists.md", "toml")[0])
+    cli.main(shlex.split(code_blocks("docs/lists.md", "sh")[0])[1:])
+
+    lists = pd.read_csv("recs.csv")
+    assert list(lists)[4:] == ["origin", "reason", "because", "title"]
+    assert lists.groupby("user").size().tolist() == [10] * len(profiles)
+    lists = lists.merge(items, on=["item", "title"]).merge(profiles, on="user")
+    assert len(lists) == 10 * len(profiles)
+    assert all(row.country in row.sold_in for row in lists.itertuples())
+    assert (lists.groupby("user").is_new.sum() >= 2).all()
+    assert lists.groupby(["user", "category"]).size().max() == 3
+    assert not lists.duplicated(["user", "product"]).any()
+    assert lists.merge(events.query("event == 'buy'").merge(items), on=["user", "product"]).empty
+    assert len(lists.merge(events, left_on=["user", "because"], right_on=["user", "item"]))
+
+    eligible = set(items.query("in_stock and price < 50").item)
+    assert set(lists.item) <= eligible
+    for name, column in (
+        ("similar_items", "similar_item"),
+        ("bought_together", "other_item"),
+        ("trending", "item"),
+        ("users", "item"),
+    ):
+        rows = spark.read.format("delta").load(str(tmp_path / "warehouse/hashrec" / name))
+        assert set() < set(rows.toPandas()[column].astype(int)) <= eligible
