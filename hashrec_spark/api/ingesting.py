@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from hashrec_spark.api.run import Run
+from hashrec_spark.errors import DataError
 from hashrec_spark.families.data import INTERACTIONS
 from hashrec_spark.io.input.plan import INPUTS, Frames
 from hashrec_spark.io.input.read import Input
@@ -53,8 +54,11 @@ def _registered(run: Run, record: Ingest, previous: Ingest | None, accept: Accep
         record = record.model_copy(update={"counts": counts})
         if accept:
             accept(run, record)
-    except BaseException:
+    except BaseException as error:
         take_back(run, record, previous)
+        kept_trust = previous and record.trust and record.trust == previous.trust
+        if kept_trust and isinstance(error, DataError) and not run.config.input.append:
+            raise DataError(f"{error} To add files to the earlier ones, use --append.") from None
         raise
     run.record(record)
     return record

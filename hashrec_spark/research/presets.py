@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pyspark.sql import SparkSession
 
 from hashrec_spark.errors import ConfigError, DataError
-from hashrec_spark.io.input import files
+from hashrec_spark.io.input import files, streams
 from hashrec_spark.io.input.columns import Roles, fold
 from hashrec_spark.io.input.files import File
 from hashrec_spark.io.input.parse import Request
@@ -19,8 +19,6 @@ from hashrec_spark.io.input.values import Meaning
 from hashrec_spark.layout import ITEM, USER
 from hashrec_spark.progress import log
 from hashrec_spark.research.editions import Edition, Sheet, detect, editions_of
-
-__all__ = ["editions_of", "preset_plan"]
 
 
 def preset_plan(spark: SparkSession, settings: InputSettings) -> Plan:
@@ -40,7 +38,7 @@ class _Download:
                 raise DataError(f"{path} was not found, or is empty. It should hold {expected}.")
             # An archive that lies beside its unpacked files is left shut.
             edition = self._detect(dataset, listed) or self._detect(
-                dataset, files.unpacked(spark, listed)
+                dataset, streams.unpacked(spark, listed)
             )
         if edition is None:
             raise DataError(f"{path} does not look like {dataset}: it has no {expected}.")

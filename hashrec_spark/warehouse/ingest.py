@@ -12,6 +12,8 @@ from hashrec_spark.io.input.checks import Checked, Tally
 from hashrec_spark.io.input.plan import INPUTS, Frames, Plan, Preset, make_plan
 from hashrec_spark.io.input.read import Flow, Input
 from hashrec_spark.io.input.settings import ITEMS, PROFILES, InputSettings
+from hashrec_spark.io.input.values import NAMED_AS_COUNT
+from hashrec_spark.layout import VALUE
 from hashrec_spark.progress import log
 from hashrec_spark.warehouse import appending
 from hashrec_spark.warehouse.snapshots import KINDS, Batch, Ingest
@@ -89,12 +91,14 @@ def store_checked(warehouse: Warehouse, rows: Input, run_id: str) -> Ingest:
     writer, layout, batches = Writer(warehouse, rows.layout.names), rows.layout, {}
     spelling = layout.model_dump(include={"whole_ids", "decimal_ids", "events"})
     spelling["id_types"] = dict(zip(layout.keys, layout.id_types, strict=True))
+    if not rows.interactions.where(rows.interactions[VALUE] != 1).isEmpty():
+        spelling["figures"] = {NAMED_AS_COUNT: layout.values == "count"}
     try:
         for kind in KINDS:
             if (own := getattr(rows, kind)) is not None:
                 writer.store(kind, own)
-                count = own.count()
-                tally = Tally(rows=count, read=count, **(spelling if kind == KINDS[0] else {}))
+                count, facts = own.count(), spelling if kind == "interactions" else {}
+                tally = Tally(rows=count, read=count, **facts)
                 batches[kind] = (writer.batch(kind, Checked(own, tally), {}),)
     except BaseException:
         writer.undo_all()

@@ -16,7 +16,7 @@ FLOATS = ("float", "double")
 TIMES = ("date", "timestamp", "timestamp_ntz")
 MISSING = ("", "\\N", "NULL", "null", "NaN", "nan", "None", "<NA>", "#N/A")
 """What databases, pandas and spreadsheets write for an empty cell."""
-NOT_AVAILABLE = ("NA", "N/A", "n/a", "NaT")
+NOT_AVAILABLE = ("NA", "N/A", "n/a", "NaT", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?")
 """These are missing too, except where they could be a name, as NA is Namibia's."""
 _SERIAL_EPOCH, _DAY = 25_569, 86_400_000
 
@@ -27,7 +27,8 @@ def is_number(kind: str) -> bool:
 
 def is_filled(cell: str, kind: str) -> Column:
     if kind == "string":
-        return F.coalesce(~F.col(cell).isin(*MISSING, *NOT_AVAILABLE), F.lit(False))
+        words = ", ".join(f"r'{word}'" for word in MISSING + NOT_AVAILABLE)
+        return F.expr(f"coalesce({cell} NOT IN ({words}), false)")
     return ~F.isnan(cell) & F.isnotnull(cell) if kind in FLOATS else F.isnotnull(cell)
 
 
@@ -38,8 +39,11 @@ def to_number(cell: str, kind: str, mark: str | None, where: str) -> Column:
         raise DataError(f"{where} has the type {kind}, which is not a number.")
     as_decimal, as_grouped = f"translate({cell}, ',.', '.')", f"translate({cell}, ',', '')"
     either = {",": as_decimal, ".": as_grouped}.get(mark or "", "NULL")
+    spaced = " OR ".join(f"contains({cell}, '{space}')" for space in spelling.SPACES)
     # Java would read "5d" and "5f" as 5, so the last character must be no letter.
     return F.expr(f"""try_cast(CASE
+        WHEN octet_length({cell}) > 4 AND ({spaced}) AND {cell} RLIKE r'{spelling.SPACE_GROUPED}'
+            THEN translate({cell}, ',{spelling.SPACES}', '.')
         WHEN contains({cell}, ',') THEN CASE
             WHEN {cell} RLIKE r'{spelling.DECIMAL_COMMA}' THEN {as_decimal}
             WHEN {cell} RLIKE r'{spelling.GROUPED}' THEN {as_grouped}
@@ -85,10 +89,3 @@ def _from_epoch(number: Column) -> Column:
 
 def _as_bigint(number: Column) -> Column:
     return F.when(F.abs(number) < 1e15, number.cast("bigint"))
-
-
-def to_id(cell: Column, kind: str, where: str) -> Column:
-    """Has moved to ``ids``."""
-    from hashrec_spark.io.input import ids
-
-    return ids.to_id(cell, kind, where)

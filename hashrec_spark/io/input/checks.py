@@ -91,7 +91,7 @@ class _Attempt:
         self.role_of = dict(zip(request.keys, roles.ids, strict=True))
         self.integers = [key for key in request.keys if self._seems_integer(key)]
         self.whole = {k for k in request.keys if request.whole.get(k, k in self.integers)}
-        self.rows = parse(self.parts, request, self.whole, self.dated)
+        self.rows = parse(self.parts, request, self.integers, self.dated)
         self.texts = [k for k, kind in self.rows.dtypes if k in request.keys and kind == "string"]
         narrowed = {key: ids.as_integer(key) for key in self.integers}
         narrowed |= {c: F.when(F.isnull("fault"), F.col(c)) for c in self._has(VALUE, EVENT)}
@@ -116,31 +116,28 @@ class _Attempt:
         return key not in self.not_integers and all(seems(p, self.role_of[key]) for p in self.parts)
 
     def _totals(self) -> list[Column]:
-        def count(condition: Column) -> Column:
-            return F.count(F.when(condition, 1))
-
-        fault, valid = F.col("fault"), F.isnull("fault")
-        totals = {
-            "kept": count(valid),
-            "rejected": count(fault >= int(FIRST_REJECTED)),
-            "self_links": count(fault == int(Fault.SELF_LINK)),
-            "guests": count(fault == int(Fault.GUEST)),
-            "faults": F.expr("bit_or(shiftleft(1, fault))"),
+        """Mostly in SQL, since each call on a Column is a round trip to the JVM."""
+        counted = {
+            "kept": "fault IS NULL",
+            "rejected": f"fault >= {FIRST_REJECTED:d}",
+            "self_links": f"fault = {Fault.SELF_LINK:d}",
+            "guests": f"fault = {Fault.GUEST:d}",
+            EARLY: f"fault IS NULL AND {EARLY}",
         }
         for n, key in enumerate(self.texts):
-            odd = F.isnull(key) if key in self.integers else ids.is_decimal(F.col(key))
-            totals[f"odd_{n}"] = count(odd & valid)
-        if self.request.roles.value in self.parts[0].positions:
-            totals |= {name: F.expr(sql) for name, sql in values.FIGURES.items()}
-        if self._has(TIME):
-            totals |= {EARLY: count(F.col(EARLY) & valid), TIME: F.count(TIME)}
-        if self._has(EVENT):
-            totals[EVENT] = F.collect_set(EVENT)
-        return [total.alias(name) for name, total in totals.items()]
+            decimal = f"contains(`{key}`, '.0') AND `{key}` RLIKE r'{ids.DECIMAL}'"
+            odd = f"`{key}` IS NULL" if key in self.integers else decimal
+            counted[f"odd_{n}"] = f"fault IS NULL AND {odd}"
+        totals = {name: f"count(if({sql}, 1, NULL))" for name, sql in counted.items()}
+        totals["faults"] = "bit_or(shiftleft(1, fault))"
+        totals |= values.FIGURES if self.request.roles.value in self.parts[0].positions else {}
+        totals |= dict.fromkeys(self._has(TIME), f"count({TIME})")
+        totals |= dict.fromkeys(self._has(EVENT), f"collect_set({EVENT})")
+        return [F.expr(f"{sql} AS `{name}`") for name, sql in totals.items()]
 
     def _instead(self) -> _Attempt | None:
         request, totals = self.request, self.totals
-        faults = {fault for fault in Fault if (totals["faults"] or 0) >> fault & 1}
+        self.faults = faults = {fault for fault in Fault if (totals["faults"] or 0) >> fault & 1}
         if Fault.UNCLOSED_QUOTE in faults and not self.join_lines:
             return replace(self, join_lines=True)
         _refuse_fatal(self.rows, faults)
@@ -189,12 +186,12 @@ class _Attempt:
             decimal_ids=tuple(self.decimals),
             **counts,
         )
-        rejects = _rejects(self.rows, request.keys)
-        _refuse_rejects(rejects, tally, request)
+        rejects = _rejects(self.rows, request.keys) if tally.rejected else None
+        _report(rejects, self.faults, tally, request)
         for part in self.parts if roles.value else ():
             guesses.log_columns(part, roles)
         guests = self.rows.where(F.col("fault") == int(Fault.GUEST)) if tally.guests else None
-        return Checked(self.valid, tally, self.parts, rejects if tally.rejected else None, guests)
+        return Checked(self.valid, tally, self.parts, rejects, guests)
 
 
 def _has_decimals(kind: str) -> bool:
@@ -225,25 +222,32 @@ def _refuse_fatal(rows: DataFrame, faults: Collection[Fault]) -> None:
         raise DataError(f"{unquote(file)}: {reason}. Found: {found!r}")
 
 
-def _refuse_rejects(rejects: DataFrame, tally: Tally, request: Request) -> None:
+def _report(
+    rejects: DataFrame | None, faults: Collection[Fault], tally: Tally, request: Request
+) -> None:
     where, allowed = request.source.where, request.format.max_rejected
     if not tally.read:
         raise EmptyInput(f"{where} has no rows.")
-    if tally.rejected:
+    found = f"{where}: {tally.rejected:,} of {tally.read:,} rows cannot be used"
+    if rejects is not None and not (
+        tally.rejected / tally.read <= allowed and tally.rejected < tally.read
+    ):
         shown = "".join(
             f"\n  {unquote(row.file).rpartition('/')[2]}: {row.reason}: {row.text[:200]!r}"
             for row in rejects.orderBy("file", "text").limit(5).collect()
         )
-        found = f"{where}: {tally.rejected:,} of {tally.read:,} rows cannot be used"
-        if tally.rejected / tally.read > allowed or tally.rejected == tally.read:
-            raise DataError(
-                f"{found}, and input.max_rejected allows a share of {allowed:g}. "
-                f"For example:{shown}"
-            )
-        log.warning("%s, and were rejected. For example:%s", found, shown)
-    if tally.guests and not tally.rows:
-        role = request.roles.ids[0]
-        raise EmptyInput(
-            f"{where}: no row has a {role} in the column {tally.roles[role]!r}. If another column "
-            f"holds them, name it with --set input.columns.{role}=NAME."
+        raise DataError(
+            f"{found}, and input.max_rejected allows a share of {allowed:g}. For example:{shown}"
         )
+    if tally.rejected:
+        reasons = (REASONS[fault] for fault in sorted(faults) if fault >= FIRST_REJECTED)
+        log.warning("%s, and were rejected: %s", found, "; ".join(reasons))
+    if tally.guests:
+        role = request.roles.ids[0]
+        lacking = f"no {role} in {tally.roles[role] or 'their first column'}"
+        if not tally.rows:
+            raise EmptyInput(
+                f"{where}: the rows have {lacking}. If another column holds them, name it with "
+                f"--set input.columns.{role}=NAME."
+            )
+        log.warning("%s: %d rows have %s, and count as guests'", where, tally.guests, lacking)

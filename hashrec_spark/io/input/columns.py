@@ -11,6 +11,8 @@ from hashrec_spark.layout import BASKET, EVENT, ITEM, TRUSTEE, TRUSTER, USER
 
 OTHER = "other "
 """How the role of a column begins that is kept under its own name."""
+CLOCK = "time of day"
+"""The role of a second column of times, which may complete the first."""
 _COUNTS = (
     "count counts cnt play plays playcount listens listencount clicks clickcount views viewcount "
     "purchases quantity qty visits frequency"
@@ -103,6 +105,8 @@ def means_id(column: str) -> bool:
 
 def candidates(role: str, roles: Roles, header: Sequence[str]) -> list[list[int]]:
     """The columns that could play a role by their names, in groups of falling likelihood."""
+    if role == CLOCK:
+        return [] if TIMESTAMP in roles.mapping else candidates(TIMESTAMP, roles, header)
     given = roles.mapping.get(role, role)
     if isinstance(given, int):
         return []

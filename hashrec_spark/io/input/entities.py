@@ -136,7 +136,7 @@ class _Text:
         repeats = 2 * totals["distinct"] <= filled
         if totals["bars"] and (repeats or 10 * totals["tight_bars"] >= filled):
             return F.array_remove(F.split(text, r"\s*\|\s*"), "")
-        if filled and totals["number"] >= 0.8 * filled:
+        if filled and totals["number"] >= 0.5 * filled:
             found = totals["no_number"]
             log.warning("%s: %s is read as text, since it holds %r", self.where, self.name, found)
         return text

@@ -1,4 +1,4 @@
-"""List and peek into files: directly on a local disk, and through Spark anywhere else."""
+"""List files: directly on a local disk, and through Spark anywhere else."""
 
 from __future__ import annotations
 
@@ -7,26 +7,20 @@ import glob
 import hashlib
 import io
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import IO
 from urllib.parse import unquote
 
 from pyspark.errors import AnalysisException
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
 from hashrec_spark.engine.session import shares_local_disk
 from hashrec_spark.errors import DataError
 from hashrec_spark.io.input import unpack
 from hashrec_spark.io.input.faults import Fault
-from hashrec_spark.io.input.syntax import MAX_LINE
 from hashrec_spark.locations import is_uri
 
-MAX_WHOLE_FILE = 2_000_000_000
-_SAMPLE_LINES, _SAMPLE_CHARACTERS = 1000, 200_000
 _NOT_DATA = re.compile(r"(?i)(readme|licen[cs]e)\b|~\$|.*\.(md|pdf|html|crc)$")
 
 
@@ -55,14 +49,20 @@ class File:
         """Changes when the content does. A local file that was only touched keeps its stamp."""
         if not self.local:
             return f"{self.size}-{self.modified}"
-        with _readable(self), open(self.path, "rb") as stream:
+        with self.open() as stream:
             return hashlib.file_digest(stream, "sha256").hexdigest()[:32]
 
     def is_parquet(self) -> bool:
         if not self.local or self.member:
             return self.name.lower().endswith((".parquet", ".parq", ".pq")) and not self.member
-        with _readable(self), open(self.path, "rb") as stream:
+        with self.open() as stream:
             return stream.read(5) == b"PAR1\x15" or self.name.lower().endswith(".parquet")
+
+    def open(self) -> io.BufferedReader:
+        try:
+            return open(self.path, "rb")
+        except OSError as error:
+            raise Fault.DAMAGED.error(self.path, str(error)) from None
 
     def splits_in_spark(self, encoding: str) -> bool:
         """Whether Spark's own line reader can take it."""
@@ -90,6 +90,10 @@ def list_files(spark: SparkSession, location: str) -> list[File]:
         raise DataError(f"Spark cannot read a file with a colon in its name. Rename {colon}.")
     files = [file for file in files if len(files) == 1 or not _NOT_DATA.match(file.name)]
     return sorted(files, key=str)
+
+
+def is_data(relative: PurePosixPath) -> bool:
+    return not (_hidden(relative) or _NOT_DATA.match(relative.name))
 
 
 def _hidden(relative: PurePosixPath | Path) -> bool:
@@ -128,72 +132,3 @@ def _list_in_spark(spark: SparkSession, location: str) -> list[File]:
         raise
     rows = listing.select("path", "length", F.unix_millis("modificationTime")).collect()
     return [File(unquote(path), size, str(time), local=False) for path, size, time in rows]
-
-
-def unpacked(spark: SparkSession, files: list[File]) -> list[File]:
-    """Put the members of each archive in its place."""
-    found = [file for file in files if not unpack.is_archive(file.path)]
-    for file in (file for file in files if unpack.is_archive(file.path)):
-        with _readable(file), _open(spark, file) as stream:
-            inside = map(PurePosixPath, names := unpack.members(stream, file.path))
-        found += [
-            replace(file, member=name)
-            for name, path in zip(names, inside, strict=True)
-            if not _hidden(path) and not _NOT_DATA.match(path.name)
-        ]
-    return found
-
-
-def whole(spark: SparkSession, files: list[File]) -> DataFrame:
-    """One row a file, with its ``path`` and ``content``."""
-    for file in files:
-        if file.size > MAX_WHOLE_FILE:
-            raise DataError(
-                f"{file.path} is over 2 GB, the limit for an archive, for text that is not UTF-8 "
-                "and for quotes that span lines. Unpack it, split it or save it as Parquet."
-            )
-    return spark.read.format("binaryFile").load([file.pattern for file in files])
-
-
-def head(spark: SparkSession, file: File, encoding: str) -> list[str]:
-    """The first lines of a text file."""
-    if re.search(r"(?i)\.(xls[xmb]?|ods|orc|avro)$", file.name):
-        raise DataError(f"{file} is in a format that is not read. Save it as CSV or Parquet.")
-    if file.name.lower().endswith(".parquet"):
-        raise DataError(f"{file}: Parquet cannot be read inside an archive. Unpack it.")
-    name, room = file.path, _SAMPLE_CHARACTERS
-    lines: list[str] = []
-    if file.local or not file.splits_in_spark(encoding):
-        stream = _open(spark, file)
-    else:
-        first = spark.read.text(file.pattern).select(F.col("value").cast("binary"))
-        rows = first.limit(_SAMPLE_LINES).collect()
-        name, stream = "", io.BytesIO(b"\n".join(row[0] for row in rows))
-    with _readable(file), stream:
-        for line in unpack.read_lines(stream, name, file.member, encoding):
-            if len(line) > MAX_LINE:
-                raise Fault.LONG_LINE.error(str(file), line)
-            if not lines and line.count("\0") > 1:
-                raise Fault.ENCODING.error(str(file), line)
-            if line.strip() or lines:
-                lines.append(line)
-                room -= len(line)
-            if len(lines) == _SAMPLE_LINES or (room < 0 and len(lines) > 20):
-                break
-    return lines
-
-
-def _open(spark: SparkSession, file: File) -> IO[bytes]:
-    if file.local:
-        return open(file.path, "rb")
-    return io.BytesIO(b"".join(row[0] for row in whole(spark, [file]).select("content").collect()))
-
-
-@contextmanager
-def _readable(file: File) -> Iterator[None]:
-    try:
-        yield
-    except UnicodeError as error:
-        raise Fault.ENCODING.error(str(file), str(error)) from None
-    except unpack.DAMAGE as error:
-        raise Fault.DAMAGED.error(str(file), str(error)) from None

@@ -3,11 +3,14 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import permutations
+
+from pyspark.sql import functions as F
 
 from hashrec_spark.errors import DataError
 from hashrec_spark.io.input import events
 from hashrec_spark.io.input.cells import INTEGERS, MISSING, is_number
-from hashrec_spark.io.input.columns import VAGUE, Roles, fold
+from hashrec_spark.io.input.columns import CLOCK, VAGUE, Roles, fold
 from hashrec_spark.io.input.settings import RATING, TIMESTAMP
 from hashrec_spark.io.input.sources import Part
 from hashrec_spark.layout import BASKET, EVENT
@@ -15,13 +18,14 @@ from hashrec_spark.progress import log
 
 _NUMBER = re.compile(r"(?i)[-+\u2212]?[\d.,]+(e[-+]?\d+)?|true|false")
 _CLOCK = re.compile(r"(?i)\d\d?:\d\d(:[\d.]+)?( [ap]m)?")
+_DAY = re.compile(r"\w+([-/. ]+\w+,?){2}")
 _DATE_NAME = re.compile(r"(?i)date|time|(?-i:[a-z]At)$|[ _]at$")
 
 
 def vetted(parts: Sequence[Part], roles: Roles) -> list[Part]:
     """The parts without the guesses that do not hold. All must then have the same roles."""
-    parts = [_vetted(part, roles) for part in parts]
-    for role in (role for role in roles.all if role != BASKET):
+    parts = [_vetted(_with_clock(part), roles) for part in parts]
+    for role in (role for role in roles.all if role not in (BASKET, CLOCK)):
         where = {role in part.positions: part.where for part in parts}
         if len(where) > 1:
             raise DataError(
@@ -29,6 +33,27 @@ def vetted(parts: Sequence[Part], roles: Roles) -> list[Part]:
                 f'every file one, or leave it out with input.columns.{role} = "".'
             )
     return parts
+
+
+def _with_clock(part: Part) -> Part:
+    """Join a column of dates and one of times of day. Any other second time stays unused."""
+    if CLOCK not in part.positions:
+        return part
+    kept = {role: i for role, i in part.positions.items() if role != CLOCK}
+    for date, clock in permutations((TIMESTAMP, CLOCK)):
+        if TIMESTAMP in kept and _is_clock(part, clock):
+            i, j = part.positions[date], part.positions[clock]
+            rows, cell = part.rows, F.col(f"cell_{i}").cast("string")
+            if all(map(_DAY.fullmatch, filter(None, part.first_cells(date)))):
+                timed = F.concat(cell, F.lit(" "), F.col(f"cell_{j}"))
+                rows = rows.withColumn(f"cell_{i}", F.coalesce(timed, cell))
+            return replace(part, rows=rows, positions={**kept, TIMESTAMP: i, CLOCK: j})
+    return replace(part, positions=kept)
+
+
+def _is_clock(part: Part, role: str) -> bool:
+    cells = [c for c in part.first_cells(role) if c] if part.kind(role) == "string" else []
+    return bool(cells) and all(map(_CLOCK.fullmatch, cells))
 
 
 def _vetted(part: Part, roles: Roles) -> Part:
@@ -58,10 +83,14 @@ def _is_vague(name: str, role: str) -> bool:
 def _doubt(part: Part, role: str) -> str | None:
     """Why a column that has a fitting name does not play its role."""
     name, kind = part.name(role), part.kind(role)
+    if role == TIMESTAMP:
+        return "it holds no dates" if _is_clock(part, role) else None
     if role == BASKET:
         return None if kind == "string" or is_number(kind) else f"its type is {kind}"
     if role == EVENT and kind not in ("string", *INTEGERS):
         return f"its type is {kind}"
+    if role == RATING and not _is_vague(name, role):
+        return None
     sampled = kind == "string" or role == EVENT
     cells = (
         {cell.lower() for cell in part.first_cells(role) if cell not in MISSING} if sampled else ()
@@ -71,10 +100,6 @@ def _doubt(part: Part, role: str) -> str | None:
             return f"it has over {events.MAX_EVENTS} different values"
         unheard_of = _is_vague(name, role) and not events.COMMON.intersection(cells)
         return "it holds no common event, such as view or buy" if unheard_of else None
-    if role == TIMESTAMP:
-        return "it holds no dates" if cells and all(map(_CLOCK.fullmatch, cells)) else None
-    if not _is_vague(name, role):
-        return None
     if cells and not any(map(_NUMBER.fullmatch, cells)):
         return "it holds no numbers"
     # Beside nothing but ids and a time, it can only describe the interaction.

@@ -7,17 +7,17 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 
 from hashrec_spark.errors import DataError
-from hashrec_spark.io.input.cells import FLOATS, INTEGERS, MISSING, TIMES, is_number
+from hashrec_spark.io.input.cells import FLOATS, INTEGERS, MISSING, NOT_AVAILABLE, TIMES, is_number
 
 WHOLE = r"^-?[0-9]+(\.0+)?$"
-_DECIMAL = r"^(-?[0-9]+)\.0+$"
+DECIMAL = r"^(-?[0-9]+)\.0+$"
 _ROUNDED = r"^[1-9]([.,][0-9]+)?[eE]\+[0-9][0-9]$"
 _EXACT_BELOW = {"float": 2**24, "double": 2**53}
 
 
 def plain_id(text: str) -> str:
     """``7`` for ``7.0``, which pandas writes once an integer column has held a blank."""
-    return re.sub(_DECIMAL, r"\1", text)
+    return re.sub(DECIMAL, r"\1", text)
 
 
 def spellings(text: str) -> set[str]:
@@ -28,11 +28,11 @@ def spellings(text: str) -> set[str]:
 
 def plain(text: Column) -> Column:
     """``plain_id`` in Spark."""
-    return F.when(text.contains(".0"), F.regexp_replace(text, _DECIMAL, "$1")).otherwise(text)
+    return F.when(text.contains(".0"), F.regexp_replace(text, DECIMAL, "$1")).otherwise(text)
 
 
 def is_decimal(text: Column) -> Column:
-    return text.contains(".0") & text.rlike(_DECIMAL)
+    return text.contains(".0") & text.rlike(DECIMAL)
 
 
 def to_id(cell: Column, kind: str, where: str) -> Column:
@@ -70,5 +70,5 @@ def as_integer(column: str) -> Column:
 
 def all_integers(cells: Sequence[str]) -> bool:
     """Whether a ``bigint`` would hold every id that is not missing."""
-    filled = [cell for cell in cells if cell not in MISSING]
+    filled = [cell for cell in cells if cell not in MISSING + NOT_AVAILABLE]
     return all(re.fullmatch(r"(0|[1-9][0-9]{0,17})(\.0+)?", cell) for cell in filled)

@@ -50,18 +50,19 @@ def common_type(kinds: Sequence[str]) -> str:
 
 
 def parse(
-    parts: Sequence[Part], request: Request, whole: Collection[str], dated: bool
+    parts: Sequence[Part], request: Request, integers: Collection[str], dated: bool
 ) -> DataFrame:
     """``file``, ``text``, the layout's columns, a ``fault``, and the ``column`` that it is in.
 
-    The keys in ``whole`` lose a final ``.0``. If ``dated``, a time that is no date is a fault.
+    The keys in ``integers`` are taken to hold only those, which the caller must check. If
+    ``dated``, a time that is no date is a fault.
     """
     as_text = {
         key
         for key, role in zip(request.keys, request.roles.ids, strict=True)
         if any(part.kind(role) not in cells.INTEGERS for part in parts)
     }
-    parsed = [_Parser(part, request).rows(as_text, whole, dated) for part in parts]
+    parsed = [_Parser(part, request).rows(as_text, integers, dated) for part in parts]
     return reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), parsed)
 
 
@@ -73,10 +74,10 @@ class _Parser:
         """Each fault's condition and role. A row has the first that applies."""
         self.early = F.lit(False)
 
-    def rows(self, as_text: Collection[str], whole: Collection[str], dated: bool) -> DataFrame:
+    def rows(self, as_text: Collection[str], integers: Collection[str], dated: bool) -> DataFrame:
         part, keys, roles = self.part, self.request.keys, self.request.roles
         for key, role in zip(keys, roles.ids, strict=True):
-            self._id(key, role, key in as_text, key in whole)
+            self._id(key, role, key in as_text, key in integers)
         if roles.value:
             self.columns[VALUE] = self._value(roles.value)
         if roles.time and roles.time in part.positions:
@@ -114,14 +115,16 @@ class _Parser:
         cell, kind, where = self._cell(role)
         return ids.to_id(F.col(cell), kind, where)
 
-    def _id(self, key: str, role: str, as_text: bool, whole: bool) -> None:
+    def _id(self, key: str, role: str, as_text: bool, integer: bool) -> None:
         (cell, kind, _), found, own = self._cell(role), self._as_id(role), F.col(key)
         if key == USER and kind == "string":
             found = F.when((F.col(cell) < "A") | cells.is_filled(cell, kind), found)
         guest = self.request.has_guests and key == USER
         self.faults.append((own.isNull(), Fault.GUEST if guest else Fault.MISSING_ID, role))
         if as_text:
-            found = ids.plain(found.cast("string")) if whole else found.cast("string")
+            found = found.cast("string")
+            found = ids.plain(found) if self.request.whole.get(key, integer) else found
+        if as_text and not (integer and kind == "string"):
             # Counting bytes is free, and counting characters is not.
             too_long = (F.octet_length(own) > MAX_ID) & (F.length(own) > MAX_ID)
             self.faults.append((too_long, Fault.LONG_ID, role))

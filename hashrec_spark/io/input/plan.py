@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pyspark.sql import DataFrame, SparkSession
 
 from hashrec_spark.errors import ConfigError
-from hashrec_spark.io.input.columns import Roles, fold
+from hashrec_spark.io.input.columns import CLOCK, Roles, fold
 from hashrec_spark.io.input.parse import Request
 from hashrec_spark.io.input.settings import (
     GENRE,
@@ -68,9 +68,7 @@ def make_plan(
     if not settings.dataset:
         return own
     if preset is None:
-        from hashrec_spark.research.presets import preset_plan
-
-        preset = preset_plan
+        raise ConfigError("input.dataset cannot be read here. Give the interactions themselves.")
     plan = preset(spark, settings)
     if own.trust:
         plan = replace(plan, trust=own.trust, mutual=own.mutual)
@@ -87,7 +85,7 @@ def _own_plan(settings: InputSettings, sources: Mapping[str, Source]) -> Plan:
         found["genres"] = Request(source, roles, settings, (keys[item], GENRE)).allowing(1)
     if source := sources.get("interactions"):
         extras = () if settings.is_tensor else tuple(r for r in (EVENT, BASKET) if r not in keys)
-        roles = Roles(tuple(keys), RATING, TIMESTAMP, mapping, extras=extras)
+        roles = Roles(tuple(keys), RATING, TIMESTAMP, mapping, extras=(*extras, CLOCK))
         found["interactions"] = Request(
             source, roles, settings, tuple(keys.values()), has_guests=not settings.is_tensor
         )

@@ -65,13 +65,6 @@ def read_input(
     return found._replace(guests=goal_rows(found.guests, layout))
 
 
-def check_frames(
-    interactions: DataFrame, trust: DataFrame | None, settings: InputSettings
-) -> tuple[DataFrame, DataFrame | None, Layout]:
-    frames = {"interactions": interactions, "trust": trust}
-    return read_input(interactions.sparkSession, settings, frames)[:3]
-
-
 def read_entities(
     spark: SparkSession,
     location: str | DataFrame,

@@ -8,10 +8,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from hashrec_spark.errors import DataError
-from hashrec_spark.io.input.columns import Roles, by_name, by_position, fold, named_roles
+from hashrec_spark.io.input.columns import Roles, by_name, by_position, fold, means_id, named_roles
 from hashrec_spark.io.input.settings import Format
 from hashrec_spark.io.input.spelling import looks_like_time
 from hashrec_spark.io.input.syntax import Syntax
+from hashrec_spark.layout import USER
 
 _SEPARATORS = ("\t", ";", "::", ",", "|")
 _HEADER_WITHIN = 50
@@ -33,7 +34,8 @@ class Dialect:
     """The header's line and those above it."""
     sample: Sequence[Sequence[str]] = field(default=(), compare=False)
     multiline: bool = False
-    has_quotes: bool = field(default=False, compare=False)
+    usual_width: int = field(default=0, compare=False)
+    """Separators at the end of each row make it greater than the header's."""
 
 
 def sniff(lines: Sequence[str], roles: Roles, given: Format, where: str) -> Dialect | None:
@@ -46,10 +48,7 @@ def sniff(lines: Sequence[str], roles: Roles, given: Format, where: str) -> Dial
     if any(re.match(r'\s*\{\s*"', line) for line in filled[:2]) and given.separator is None:
         return _json(filled, roles, where)
 
-    tables = [
-        _Table(lines, Syntax(s, given.quoted is not False))
-        for s in _separators(filled, roles, given)
-    ]
+    tables = [_Table(lines, Syntax(s, given.quoted)) for s in _separators(filled, roles, given)]
     for table in tables if given.header is not False else ():
         if (top := table.named_header(roles)) is not None:
             return table.dialect(top, True, roles, where)
@@ -77,10 +76,8 @@ def _separators(lines: Sequence[str], roles: Roles, given: Format) -> list[str]:
     if given.separator is not None:
         return [given.separator]
 
-    quoted = given.quoted is not False
-
     def evenness(separator: str) -> float:
-        widths = Counter(len(Syntax(separator, quoted).split(line)) for line in lines[:200])
+        widths = Counter(len(Syntax(separator, given.quoted).split(line)) for line in lines[:200])
         split = [n for width, n in widths.items() if width > 1]
         return (sum(split) + max(split, default=0)) / (2 * widths.total())
 
@@ -110,11 +107,21 @@ class _Table:
             row, below = self.rows[top], self.rows[top + 1 :]
             width = len(row) if self.syntax.separator == " " else min(len(row), 2)
             fits = 2 * sum(len(cells) >= width for cells in below) >= len(below)
-            # In a list of ids, a "book" below the first line is one of them.
-            in_list = len(row) == 1 and top > 0 and not fold(row[0]).startswith(roles.ids[0])
-            if named[top] >= set(roles.ids) and fits and not in_list:
+            if named[top] >= set(roles.ids) and fits and not self._is_listed(top, roles):
                 return top
         return None
+
+    def _is_listed(self, top: int, roles: Roles) -> bool:
+        """In a list of ids, a word such as "game" may be one of them.
+
+        A deny-list must lose none, whereas a header that is taken for an item matches nothing.
+        """
+        (word, *others), role = self.rows[top], roles.ids[0]
+        own = (role, f"{role}s", f"{role}id", fold(roles.hints.get(role, "")))
+        if any(others) or fold(word) in own or (top == 0 and means_id(word)):
+            return False
+        codes = all(re.search(r"\d", row[0]) for row in self.rows[1:])
+        return not (top == 0 and role == USER and codes)
 
     def first_row(self) -> int:
         """Pass over titles and comments: lines of words that are not shaped like the table."""
@@ -130,7 +137,7 @@ class _Table:
 
     def starts_with_names(self, top: int, roles: Roles) -> bool:
         first, below = self.rows[top], self.rows[top + 1 :]
-        if any(map(_NUMBER.fullmatch, first)):
+        if any(map(_NUMBER.fullmatch, first)) or len(first) == len(roles.all) == 1:
             return False
         if named_roles(roles, first):
             return True
@@ -145,20 +152,17 @@ class _Table:
     def dialect(self, top: int, has_header: bool, roles: Roles, where: str) -> Dialect:
         start = top + has_header
         rows = self.rows[start:]
+        usual = Counter(map(len, rows or [[]])).most_common(1)[0][0]
         if has_header:
             header = tuple(self.rows[top])
             found = by_name(roles, header, where)
         else:
             used = Counter(max(i for i, cell in enumerate(row) if cell) + 1 for row in rows)
             # The last column may be blank in most rows, but one overlong row adds no column.
-            usual = Counter(map(len, rows)).most_common(1)[0][0]
             header = ("",) * max(width for width in (*used, 1) if width <= usual)
             columns = [[row[i] for row in rows if row[i:] and row[i]] for i in range(len(header))]
             found = by_position(roles, list(map(looks_like_time, columns)), where)
         sample = [[*row, *[""] * (len(header) - len(row))] for row in rows]
         multiline = any("\n" in record for record in self.records)
         skipped = tuple(self.records[:start])
-        quotes = self.syntax.quoted and any('"' in record for record in self.records[start:])
-        return Dialect(
-            self.syntax, header, tuple(found.items()), skipped, sample, multiline, quotes
-        )
+        return Dialect(self.syntax, header, tuple(found.items()), skipped, sample, multiline, usual)

@@ -6,7 +6,7 @@ import re
 import uuid
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import permutations
@@ -17,7 +17,7 @@ from pyspark.sql import DataFrame, Row, SparkSession
 from pyspark.sql import functions as F
 
 from hashrec_spark.errors import DataError
-from hashrec_spark.io.input import files, text
+from hashrec_spark.io.input import files, streams, text, unpack
 from hashrec_spark.io.input.columns import Roles, by_name
 from hashrec_spark.io.input.files import File
 from hashrec_spark.io.input.settings import Format
@@ -27,7 +27,7 @@ from hashrec_spark.locations import name_parts, quote
 from hashrec_spark.progress import log
 
 _TABLE_NAME = re.compile(r"(`([^`]|``)+`|[\w-]+)(\.(`([^`]|``)+`|[\w-]+)){0,2}")
-_FILE_NAME = re.compile(r"(?i).*\.(csv|tsv|txt|dat|jsonl?|ndjson|parquet|gz|bz2|zip)")
+_FILE_NAME = re.compile(r"(?i).*\.(csv|tsv|txt|dat|jsonl?|ndjson|parquet|gz|bz2|zip|xlsx?)")
 
 
 @dataclass(frozen=True)
@@ -91,11 +91,12 @@ class FileSource:
         parquet = {file for file in self.files if file.is_parquet()}
         texts = [file for file in self.files if file not in parquet]
         with ThreadPoolExecutor(8) as pool:
-            heads = pool.map(lambda file: files.head(self.spark, file, given.encoding), texts)
-            alike: dict[Dialect, dict[File, Dialect]] = {}
-            for file, lines in zip(texts, heads, strict=True):
-                if dialect := sniff(lines, roles, given, str(file)):
-                    alike.setdefault(dialect, {})[file] = dialect
+            lines = pool.map(lambda file: streams.head(self.spark, file, given.encoding), texts)
+            heads = dict(zip(texts, lines, strict=True))
+        alike: dict[Dialect, dict[File, Dialect]] = {}
+        for file in _less_other_sheets(heads, roles, given):
+            if dialect := sniff(heads[file], roles, _format_of(file, given), str(file)):
+                alike.setdefault(dialect, {})[file] = dialect
         parts = [self._text(group, given, join_lines) for group in alike.values()]
         _require_one_order(alike)
         if parquet:
@@ -110,8 +111,8 @@ class FileSource:
         file, dialect = next(iter(group.items()))
         if titles := dialect.skipped[: -1 if any(dialect.header) else None]:
             log.warning("%s: passing over %.200r above the table", file, "\n".join(titles))
-        join = join_lines or dialect.multiline
-        records = text.read_records(self.spark, list(group), given.encoding, dialect.syntax, join)
+        join = dialect.syntax if join_lines or dialect.multiline else None
+        records = text.read_records(self.spark, list(group), given.encoding, join)
         skipped = {line for each in group.values() for line in each.skipped}
         sample = [row for each in list(group.values())[:20] for row in each.sample]
         rows = text.split_cells(records, dialect, skipped)
@@ -119,6 +120,29 @@ class FileSource:
 
 
 Source = TableSource | FileSource
+
+
+def _format_of(file: File, given: Format) -> Format:
+    as_csv = {"separator": ",", "quoted": True} if unpack.is_workbook(file.path) else {}
+    return given.model_copy(update=as_csv)
+
+
+def _less_other_sheets(heads: Mapping[File, list[str]], roles: Roles, given: Format) -> list[File]:
+    """Of a workbook with several sheets, those count whose header has the wanted columns."""
+    kept = [file for file, lines in heads.items() if lines]
+    for path in {file.path for file in kept if unpack.is_workbook(file.path)}:
+        if len(sheets := [file for file in kept if file.path == path]) > 1:
+            headers: dict[File, tuple[str, ...]] = {}
+            for file in sheets:
+                with suppress(DataError):
+                    found = sniff(heads[file], roles, _format_of(file, given), path)
+                    headers |= {file: found.header} if found and any(found.header) else {}
+            if len(set(headers.values())) != 1:
+                names = ", ".join(file.name for file in sheets)
+                raise DataError(f"{path}: which of the sheets {names} is meant? Save it alone.")
+            log.info("%s: reading the sheets %s", path, ", ".join(file.name for file in headers))
+            kept = [file for file in kept if file.path != path or file in headers]
+    return kept
 
 
 def _require_one_order(alike: Mapping[Dialect, Mapping[File, Dialect]]) -> None:
@@ -168,7 +192,7 @@ def open_source(spark: SparkSession, location: str | DataFrame, what: str = "inp
                 return _delta(spark, location, name) or unknown
         if not path and (table := _delta(spark, location, f"delta.{quote(location)}")):
             return table
-        found = files.unpacked(spark, files.list_files(spark, location))
+        found = streams.unpacked(spark, files.list_files(spark, location))
     if not found:
         problem = "holds no data files" if path and path.exists() else "was not found"
         raise DataError(f"{location} {problem}. Give a file, folder, glob or table with rows.")
@@ -209,5 +233,7 @@ def reading(where: str) -> Iterator[None]:
     except (PySparkException, Py4JJavaError) as error:
         if found := _UNREADABLE.search(str(error)):
             cause = (found[1] or found[2]).partition(" SQLSTATE")[0]
-            raise DataError(f"{where} cannot be read. {cause}") from None
+            # Spark names the file first, and the reason, such as an early end, last.
+            reasons = re.findall(r"Caused by: [\w.$]+: (.*)", str(error))[-1:]
+            raise DataError(" ".join([f"{where} cannot be read. {cause}", *reasons])) from None
         raise

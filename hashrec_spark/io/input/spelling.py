@@ -9,6 +9,8 @@ DECIMAL_COMMA = r"^[-+]?(\d*,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+|\d{1,3}(\.\d{3})+,\
 GROUPED = r"^[-+]?[1-9]\d{0,2}((,\d{3}){2,}|(,\d{3})+\.\d+)$"
 EITHER = r"^[-+]?[1-9]\d{0,2},\d{3}$"
 POINT_GROUPED = r"^[-+]?[1-9]\d{0,2}(\.\d{3})+$"
+SPACES = " \u00a0\u202f"
+SPACE_GROUPED = rf"^[-+]?[1-9]\d{{0,2}}([{SPACES}]\d{{3}})+([.,]\d+)?$"
 SERIAL_DAYS = "days since 1899-12-30"
 _DATES = {
     r"\d{4}/\d\d?/\d\d?": "yyyy/M/d",

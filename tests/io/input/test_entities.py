@@ -12,8 +12,8 @@ from hashrec_spark.warehouse.warehouse import Warehouse
 PRODUCTS = """\
 title;id;in_stock;price;zip;sold_in;tags;launched;unit.count;is_new;text
 Mug | Blue;1.0;TRUE;12,50 €;01234;DE|FR;"[""a"", ""b""]";31.01.2024;3;1;x
-Cup;2.0;no;60;99999;DE;['c'];;NA;0;
-Cup;2.0;no;60;99999;DE;['c'];;NA;0;
+Cup;2.0;no;1\u00a0060;99999;DE;['c'];;NA;0;
+Cup;2.0;no;1\u00a0060;99999;DE;['c'];;NA;0;
 """
 
 
@@ -41,7 +41,7 @@ def test_a_text_file_gets_real_types_and_keeps_them_in_the_warehouse(spark, tmp_
     day = date(2024, 1, 31)
     assert sorted(map(tuple, found.items.collect())) == [
         (1, "Mug | Blue", True, 12.5, "01234", ["DE", "FR"], ["a", "b"], day, 3, True, "x"),
-        (2, "Cup", False, 60.0, "99999", ["DE"], ["c"], None, None, False, None),
+        (2, "Cup", False, 1060.0, "99999", ["DE"], ["c"], None, None, False, None),
     ]
     assert found.items.where("in_stock AND price < 50 AND is_new").count() == 1
 

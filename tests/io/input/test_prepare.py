@@ -6,6 +6,7 @@ import pytest
 from hashrec_spark.io.input.prepare import commonest, core, with_genres
 from hashrec_spark.io.input.read import read_input
 from hashrec_spark.io.input.settings import InputSettings
+from hashrec_spark.research.presets import preset_plan
 
 KEYS = ("source_1", "source_2", "target")
 
@@ -52,4 +53,4 @@ def test_the_fifty_commonest_movielens_tags(spark, real_data):
     settings = InputSettings(
         dataset="movielens", path=path, sources="tag,user", target="movie", commonest={"tag": 50}
     )
-    assert read_input(spark, settings).interactions.count() == 9_452
+    assert read_input(spark, settings, preset=preset_plan).interactions.count() == 9_452

@@ -9,10 +9,10 @@ import pytest
 
 from hashrec_spark.errors import ConfigError, DataError
 from hashrec_spark.io.input.checks import check
-from hashrec_spark.io.input.plan import make_plan
 from hashrec_spark.io.input.read import read_input
 from hashrec_spark.io.input.settings import InputSettings
 from hashrec_spark.research import editions as presets
+from hashrec_spark.research.presets import preset_plan
 
 FLAGS = "|".join("1" if i in (1, 5) else "0" for i in range(19))
 PLAYS_1K = "userid-timestamp-artid-artname-traid-traname.tsv"
@@ -80,7 +80,7 @@ def download(folder, edition, packing):
 
 @pytest.mark.parametrize("edition", EDITIONS)
 def test_each_edition_is_recognised_and_split(spark, tmp_path, edition):
-    plan = make_plan(spark, InputSettings(**download(tmp_path, edition, ".zip")))
+    plan = preset_plan(spark, InputSettings(**download(tmp_path, edition, ".zip")))
     found = {}
     for request in filter(None, (plan.interactions, plan.trust, *plan.names.values())):
         (part,) = request.source.parts(request.roles, request.format)
@@ -107,18 +107,20 @@ def test_each_edition_is_recognised_and_split(spark, tmp_path, edition):
     ],
 )
 def test_rows_of_the_odd_layouts(spark, tmp_path, edition, packing, asked, expected):
-    found = read_input(spark, InputSettings(**download(tmp_path, edition, packing), **asked))
+    found = read_input(
+        spark, InputSettings(**download(tmp_path, edition, packing), **asked), preset=preset_plan
+    )
     assert sorted(map(tuple, found.interactions.collect())) == expected
 
 
 def test_mistakes_are_named(spark, tmp_path):
     given = download(tmp_path, "douban-book", "")
     with pytest.raises(ConfigError, match="Choose from epinions, douban"):
-        make_plan(spark, InputSettings(**given | {"dataset": "netflix"}))
+        preset_plan(spark, InputSettings(**given | {"dataset": "netflix"}))
     with pytest.raises(DataError, match=r"no ratings_data\.txt"):
-        make_plan(spark, InputSettings(**given | {"dataset": "epinions"}))
+        preset_plan(spark, InputSettings(**given | {"dataset": "epinions"}))
     with pytest.raises(ConfigError, match="among: user, book"):
-        make_plan(spark, InputSettings(**given, sources="user,book", target="tag"))
+        preset_plan(spark, InputSettings(**given, sources="user,book", target="tag"))
     with pytest.raises(DataError, match="douban-book and douban-movie"):
         presets.detect("douban", ["user_book.dat", "user_movie.dat"], "there")
 
@@ -143,7 +145,7 @@ def test_every_family_has_a_config():
     ],
 )
 def test_published_counts(spark, real_data, dataset, path, rows, links, self_links):
-    plan = make_plan(spark, InputSettings(dataset=dataset, path=str(real_data / path)))
+    plan = preset_plan(spark, InputSettings(dataset=dataset, path=str(real_data / path)))
     assert check(plan.interactions.allowing(0)).tally.rows == rows
     if links:
         trust = check(plan.trust.allowing(0)).tally

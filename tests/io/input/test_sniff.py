@@ -68,10 +68,15 @@ def test_links_keep_their_direction(text):
     assert rows_of(text, LINKED) == [["1", "2"]]
 
 
-@pytest.mark.parametrize("head", ["", "item\n", "Item ID\n", "id\n", "In stock\nitem\n"])
+@pytest.mark.parametrize("head", ["", "item\n", "Item ID\n", "id\n", "sku\n", "In stock\nitem\n"])
 def test_a_list_of_ids_loses_none(head):
     ids = ["New York", "book", "Fly, The", "7", "x"]
     assert rows_of(head + "\n".join(ids), LISTED) == [[each] for each in ids]
+
+
+def test_a_list_that_starts_with_a_word_for_items_keeps_it():
+    assert rows_of("game\n101\n102", LISTED) == [["game"], ["101"], ["102"]]
+    assert rows_of("customer\n101", Roles(("user",))) == [["101"]]
 
 
 @pytest.mark.parametrize("mapping", [{"user": "Kunde", "item": "ware"}, {"user": 2, "item": 1}])
@@ -118,6 +123,19 @@ def test_a_tag_may_begin_or_end_with_a_colon():
 def test_a_stray_quote_swallows_no_rows():
     lines = ['1,"open', "2,b", '3,"c"', '4,5" disk']
     assert list(Syntax(",", quoted=True).records(lines)) == lines
+
+
+def test_two_stray_quotes_swallow_no_rows():
+    lines = ['a\t"open band\t3', "b\tone\t7", 'c\tsingles 12"\t5', "d\ttwo\t9"]
+    assert list(Syntax("\t", quoted=None).records(lines)) == lines
+    assert len(list(Syntax("\t", quoted=True).records(lines))) == 2
+
+
+@pytest.mark.parametrize(
+    "record", ['u,"a\nb",c', '1,2,"a\nb,c,d"', 'mug,"Large\nred, or blue"', '1,"a\n\nb ""c"""']
+)
+def test_prose_in_quotes_may_span_lines(record):
+    assert list(Syntax(",", quoted=None).records(record.split("\n"))) == [record]
 
 
 CELL = st.text('ab,;"\n é', max_size=5).map(lambda text: text.strip(" "))

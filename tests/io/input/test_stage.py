@@ -1,9 +1,11 @@
+import logging
 from collections import Counter
 
 import pytest
 
 from hashrec_spark.errors import DataError
 from hashrec_spark.io.input.settings import InputSettings
+from hashrec_spark.research.presets import preset_plan
 from hashrec_spark.warehouse.batches import read_batches
 from hashrec_spark.warehouse.ingest import load
 from hashrec_spark.warehouse.warehouse import Warehouse
@@ -20,13 +22,11 @@ def stored(warehouse, record, kind="interactions"):
 
 
 def test_every_row_is_kept_rejected_or_counted(warehouse, tmp_path):
+    number = "rating: the value is not a number, or is beyond 1e15"
     bad = {
-        ",b,1,": "an id is missing",
-        "2,b,NaN,": "the value is not a finite number",
-        "2,b,-inf,": "the value is not a finite number",
-        "2,b,5d,": "the value is not a finite number",
-        "2,b,,": "the value is not a finite number",
-        "2,b,3,soon": "the time is not understood",
+        "2,,1,": "item: an id is missing",
+        **dict.fromkeys(["2,b,NaN,", "2,b,-inf,", "2,b,5d,", "2,b,,"], number),
+        "2,b,3,soon": "time: the time is not understood",
         "2,b,3,5,1": "more fields than the table has columns",
     }
     ratings, trust = tmp_path / "ratings.csv", tmp_path / "trust.csv"
@@ -43,7 +43,7 @@ def test_every_row_is_kept_rejected_or_counted(warehouse, tmp_path):
     ]
     rejects = warehouse.table("rejects").read_version(batches[0].id).collect()
     assert {row.text: row.reason.partition(" (")[0] for row in rejects} == bad
-    assert Counter(row.user for row in rejects) == {"2": 6, None: 1}
+    assert Counter(row.user for row in rejects) == {"2": 7}
     assert all(row.file.endswith("/ratings.csv") for row in rejects)
 
     ratings.touch()
@@ -74,6 +74,41 @@ def test_appending_takes_each_file_once(warehouse, tmp_path):
     (days / "1.csv").write_text("user,item,rating\n1,7,2\n2,7,2\n")
     with pytest.raises(DataError, match=r"1\.csv has changed"):
         load(warehouse, given, "run", second)
+
+
+def test_an_append_does_not_count_renamed_or_compacted_files_twice(warehouse, tmp_path):
+    days = tmp_path / "days"
+    days.mkdir()
+    (days / "part-1.csv").write_text("user,item\n1,7\n")
+    (days / "part-2.csv").write_text("user,item\n2,7\n")
+    given = InputSettings(interactions=str(days), append=True)
+    first = load(warehouse, given, "run", None)
+    (days / "part-1.csv").rename(days / "part-3.csv")
+    assert load(warehouse, given, "run", first) is first
+    for part in days.iterdir():
+        part.unlink()
+    (days / "all.csv").write_text("user,item\n1,7\n2,7\n")
+    for location in (days, days / "*.csv"):
+        with pytest.raises(DataError, match=r"part-1\.csv was ingested and has gone"):
+            load(warehouse, InputSettings(interactions=str(location), append=True), "run", first)
+
+
+def test_an_append_reads_as_the_ingest_that_it_extends(warehouse, tmp_path, caplog):
+    def append(text, to):
+        (path := tmp_path / f"{len(text)}.csv").write_text(text)
+        return load(warehouse, InputSettings(interactions=str(path), append=True), "run", to)
+
+    caplog.set_level(logging.INFO, "hashrec")
+    (tmp_path / "a.csv").write_text("user,item,Wann\n1,7.0,5\n1,x,5\n")
+    given = InputSettings(interactions=str(tmp_path / "a.csv"), columns={"timestamp": "Wann"})
+    first = load(warehouse, given, "run", None)
+    second = append("user,item,Wann\n2.0,7.0,6\n", first)
+    assert stored(warehouse, second)[2, "7.0", 1.0, 6000] == 1
+    assert "columns = {'timestamp': 'Wann'}" in caplog.text
+    with pytest.raises(DataError, match=r"some spell the item 7\.0 and some 7"):
+        append("user,item,Wann\n2,7,6\n", first)
+    with pytest.raises(DataError, match="Only the earlier rows have a column for the timestamp"):
+        append("user,item\n2,x\n", first.model_copy(update={"settings": None}))
 
 
 def test_a_delta_table_is_read_again_only_when_it_changes(spark, warehouse, tmp_path):
@@ -111,7 +146,13 @@ def test_a_preset_stores_names_and_friendship_both_ways(warehouse, tmp_path):
     (tmp_path / "set").mkdir()
     for name, text in saved.items():
         (tmp_path / "set" / name).write_bytes(text.encode())
-    record = load(warehouse, InputSettings(dataset="lastfm", path=str(tmp_path / "set")), "r", None)
+    record = load(
+        warehouse,
+        InputSettings(dataset="lastfm", path=str(tmp_path / "set")),
+        "r",
+        None,
+        preset=preset_plan,
+    )
     assert stored(warehouse, record, "trust") == {(1, 2, 1.0): 1, (2, 1, 1.0): 1}
     assert (record.trust[0].read, record.trust[0].rows, record.layout.values) == (1, 2, "count")
     names = warehouse.table("names").read_version(record.names)

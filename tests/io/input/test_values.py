@@ -11,9 +11,12 @@ STARS = RANDOM.integers(1, 6, 5000)
 
 def figures(values):
     v = np.asarray(values, float)
-    counts = {"positive": v > 0, "ones": v == 1, "over_10": v > 10, "sum": v}
+    low = np.where(v <= 100, v, 0)
+    counts = {"positive": v > 0, "negative": v < 0, "ones": v == 1, "sum": low.clip(0)}
+    counts |= {f"over_{top}": v > top for top in (5, 10, 100)}
+    counts["with_cents"] = abs(v * 10 - np.rint(v * 10)) > 0.01
     totals = {name: each.sum() for name, each in counts.items()}
-    return {"least": v.min(), "most": v.max(), "named_as_count": 0, **totals}
+    return {"least": v.min(), "most": low.max(), "named_as_count": 0, **totals}
 
 
 @pytest.mark.parametrize(
@@ -27,6 +30,11 @@ def figures(values):
         (RANDOM.integers(0, 101, 500), "rating"),
         ([0, 1, 1], "rating"),
         ([-1, 1, 1], "rating"),
+        (RANDOM.uniform(-10, 10, 500).round(2), "rating"),
+        ([1] * 90 + [5] * 10 + [1e12], "rating"),
+        ([*RANDOM.integers(0, 101, 500), 1e12], "rating"),
+        ([*RANDOM.zipf(2, 500), -9360], "count"),
+        (RANDOM.uniform(5, 60, 500).round(2), "count"),
         ([1, 1, 1], "count"),
         (np.ceil(RANDOM.lognormal(5, 1.5, 500)), "count"),
         (RANDOM.zipf(2, 500).clip(max=60), "count"),
