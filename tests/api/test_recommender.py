@@ -38,8 +38,8 @@ def test_the_other_verbs_take_dataframes_too(spark, tmp_path, monkeypatch):
     made_up = generated.shop(users=200, items=80)
     events, items = spark.createDataFrame(made_up.events), spark.createDataFrame(made_up.items)
     shop = BatchRecommender(tmp_path / "warehouse", spark=spark, model={"relaxed_iterations": 3})
-    study = shop.evaluate(events, evaluate={"baselines": ["popular"], "report": ""})
-    assert {"hashrec", "popular"} <= {row.method for row in study.results.collect()}
+    study = shop.evaluate(events, evaluate={"baselines": ["popularity"], "report": ""})
+    assert {"hashrec", "popularity"} <= {row.method for row in study.results.collect()}
 
     assert shop.ingest(events, items=items).counts["item"] == 80
     trained, verdict = shop.train(), shop.gate()
