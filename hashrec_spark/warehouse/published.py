@@ -6,21 +6,19 @@ from concurrent.futures import ThreadPoolExecutor
 
 from hashrec_spark.lists.public import for_delta
 from hashrec_spark.warehouse.lists import read_lists
-from hashrec_spark.warehouse.records import Forgetting
 from hashrec_spark.warehouse.registry import Registry
 
 RECOMMENDATIONS = "recommendations"
 TABLES = (RECOMMENDATIONS, "similar_items", "bought_together", "trending", "users")
 
 
-def write_tables(registry: Registry) -> None:
-    """Each write has the sequence number of the latest publication or `forget`, so a slow run can
-    neither undo a newer one's lists nor bring a user back."""
+def write_tables(registry: Registry, erased: int = 0) -> None:
+    """Each write has the publication's sequence number, so a slow run cannot undo a newer one's
+    lists. Nor can it bring users back: a `forget` that has ``erased`` them gives its number."""
     pointer, lists = registry.current, registry.current_lists
     if pointer is None or lists is None:
         return
-    pending = [own for own in registry.all(Forgetting) if own.pending]
-    sequence = max(record.sequence for record in (pointer, *pending))
+    sequence = max(pointer.sequence, erased)
     current = {RECOMMENDATIONS: lists} | {own.mode: own for own in lists.further}
 
     def write(name: str) -> None:

@@ -68,12 +68,12 @@ class Transaction:
         """Carry out each `forget` that has begun, whether it is ours, under way or was cut short.
         Call it before reading any rows, which then hold none of its users."""
         registry = self.registry
-        if pending := tuple(own.id for own in registry.all(Forgetting) if own.pending):
+        if pending := {own.id: own.sequence for own in registry.all(Forgetting) if own.pending}:
             done = Forgetting(run_id=self.run_id)
             self.erase_if_overtaken()
-            published.write_tables(registry)
+            published.write_tables(registry, max(pending.values()))
             clear(registry)
-            registry.add(done, Removal(run_id=self.run_id, records=pending))
+            registry.add(done, Removal(run_id=self.run_id, records=tuple(pending)))
             self._known.add(done.id)
 
     def _require_no_lost_ingest(self, records: Sequence[Record]) -> None:

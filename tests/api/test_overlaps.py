@@ -58,6 +58,7 @@ def test_the_next_command_finishes_a_forget_that_was_cut_short(second_night, mon
     with monkeypatch.context() as patched:
         patched.setattr(Forgotten, "erase", lambda *_: 1 / 0)
         site.fails("forget", "--user", 7)
+    published.write_tables(site.registry())  # as a run would that published just before it
     site("export", "--export", export)
     assert not site.holding(7)
     assert 7 not in set(pd.read_csv(export).user)
