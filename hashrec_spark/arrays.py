@@ -41,12 +41,12 @@ class Csr(NamedTuple):
 
     @property
     def lengths(self) -> Array:
-        return np.diff(self.indptr)
+        return np.asarray(self.indptr[1:] - self.indptr[:-1])
 
     @property
     def rows(self) -> Array:
         """The row of each entry."""
-        return np.repeat(np.arange(len(self.indptr) - 1, dtype=np.int32), self.lengths)
+        return np.arange(len(self.indptr) - 1, dtype=np.int32).repeat(self.lengths)
 
     def where(self, kept: Array) -> "Csr":
         """Only the entries that a mask keeps."""

@@ -9,7 +9,6 @@ import numpy as np
 from hashrec_spark.arrays import Array, Csr
 from hashrec_spark.core import reasons
 from hashrec_spark.core.candidates import Candidates, Origin, Reasons
-from hashrec_spark.core.item_tables import NEW
 from hashrec_spark.core.signals import Catalogue, Pooled, Signals, Users
 from hashrec_spark.kernels.features import Network, logits
 from hashrec_spark.kernels.signals import SEGMENT, TRUST
@@ -57,8 +56,7 @@ class Blend:
             return Candidates(*(np.empty((0, 1), kind) for kind in ("i4", "f4", "u1")))
         items, scores = (np.concatenate(own) for own in zip(*found, strict=True))
         each = np.repeat(origins[:, None], items.shape[1], axis=1)
-        if (new := self.signals.tables.features[:, NEW]).any():
-            each[new[items] > 0] = Origin.new
+        each[self.signals.new[items]] = Origin.new
         return Candidates(items, scores, each)
 
     def explain(

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from hashrec_spark.arrays import Array, Csr
+from hashrec_spark.arrays import Array, Csr, from_half, to_half
+from hashrec_spark.core.item_tables import NEW, POPULARITY, ItemTables
+from hashrec_spark.kernels.bits import pack
+from hashrec_spark.kernels.embedding import Embedding
 from hashrec_spark.kernels.grouping import Merge, group
 
 _TOKENS_AN_ITEM = 48
@@ -46,7 +49,33 @@ def by_attribute(attributes: Csr, users: Array, new: Array) -> Csr:
     return group(count, keys, np.concatenate([p.values for p in parts]), None, Merge.SUM)
 
 
-def factors_of_new(attributes: Csr, factors: Array, known: Array, new: Array) -> Array:
+def with_new_items(
+    tables: ItemTables, embedding: Embedding, factors: Array, codes: Array
+) -> tuple[Array, Array]:
+    """The items' factors and codes, with those of the new ones made from their attributes."""
+    new = tables.features[:, NEW] > 0
+    known = (tables.features[:, POPULARITY] > 0) & (tables.attributes.lengths > 0)
+    if new.any() and known.any():
+        factors, codes = factors.copy(), codes.copy()
+        own = _factors_of_new(tables.attributes, from_half(factors), known, new)
+        factors[new], codes[new] = to_half(own), pack(embedding(own, is_query=False))
+    return factors, codes
+
+
+def as_if_new(tables: ItemTables, items: Array) -> ItemTables:
+    """As they would be if nobody had met the items of a mask."""
+    features = np.where(items[:, None], np.float32(0), tables.features)
+    features[items, NEW] = 1
+    users, new = np.exp2(features[:, POPULARITY]) - 1, features[:, NEW] > 0
+    paired = {name: getattr(tables, name) for name in ("neighbours", "following", "by_trait")}
+    return tables._replace(
+        features=features,
+        by_attribute=by_attribute(tables.attributes, users, new),
+        **{name: table.where(~items[table.columns]) for name, table in paired.items()},
+    )
+
+
+def _factors_of_new(attributes: Csr, factors: Array, known: Array, new: Array) -> Array:
     """Factors for the ``new`` items, by a ridge regression on the tokens of the ``known`` ones.
 
     It predicts the direction. The length is that of an ordinary item, where the tokens say enough.

@@ -54,7 +54,16 @@ class ItemSide:
     def signals(self) -> Signals:
         items = self.arrays["hashes"], self.arrays["codes"], self.arrays["factors"]
         tables = ItemTables.of(within(self.arrays, TABLES))
-        return Signals(tables, items, self.embedding, self.reading, *self.details["clock"])
+        now, span = self.details["clock"]
+        return Signals(
+            tables,
+            *items,
+            self.embedding,
+            self.reading,
+            now,
+            span,
+            self.details["reads"],
+        )
 
     def scorer(
         self, rerank: bool = True, exclude_seen: bool = True, vote: float = 0

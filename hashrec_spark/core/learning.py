@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,9 +13,9 @@ from hashrec_spark.kernels import signals as s
 from hashrec_spark.kernels import timeline as t
 from hashrec_spark.kernels.features import FEATURES, HIDDEN, Network
 
-P: dict[str, Any] = dict(  # noqa: C408
-    batch=64, steps=500, rate=0.01, decay=0.01, ridge=2.0, epochs=12, init=0.5, top=24, rest=24
-)
+_LIKELIEST, _OTHERS, _CHOSEN = 24, 24, 10  # of a user's candidates
+_BATCH, _EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 64, 10, 100, 450
+_RATE, _PENALTY, _FIRST_WEIGHTS = 0.01, 15.0, 0.5
 _FIXED = {
     f.LOGS + f.TASTES: 0.6,
     f.LOGS + s.NEIGHBOURS + t.FLAT: 0.25,
@@ -63,13 +63,13 @@ def thinned(values: Array, items: Array, gains: Array, draws: Array) -> Examples
     ``draws`` (n, c) are uniform on [0, 1).
     """
     scores = f.logits(values, items, fixed_network())
-    top, size = P["top"], P["top"] + P["rest"]
+    top, size = _LIKELIEST, _LIKELIEST + _OTHERS
     bar = -np.partition(-scores, min(top, scores.shape[1] - 1), axis=1)[
         :, min(top, scores.shape[1] - 1)
     ]
     chosen, likely = gains > 0, scores > bar[:, None]
     rank = np.argsort(np.argsort(np.where(chosen, draws, 2), axis=1), axis=1)
-    stratum = np.where(chosen, np.where(rank < 10, 0, 3), np.where(likely, 1, 2))
+    stratum = np.where(chosen, np.where(rank < _CHOSEN, 0, 3), np.where(likely, 1, 2))
     stratum[items < 0] = 3
     places = np.argsort(stratum + draws, axis=1)[:, :size]
     kept = np.take_along_axis(stratum, places, 1)
@@ -84,22 +84,20 @@ def thinned(values: Array, items: Array, gains: Array, draws: Array) -> Examples
     return Examples(values, offsets[served].astype(np.float32), gains[served].astype(np.float32))
 
 
-def learned_network(examples: Examples, seed: int, usable: Array) -> Network:
+def learned_network(examples: Examples, seed: int) -> Network:
     """Minimise the cross-entropy of a softmax over each user's candidates, with Adam.
 
     A penalty holds the weights to the fixed ones, and matters less the more users there are.
     """
     fixed, random, users = fixed_network(), np.random.default_rng(seed), len(examples.gains)
-    sample = examples.features[:2000][np.isfinite(examples.offsets[:2000])].astype(np.float32)
-    used = np.flatnonzero((np.ptp(sample, axis=0) > 1e-3) & usable)
+    sample = examples.features[::4][np.isfinite(examples.offsets[::4])].astype(np.float32)
+    used = np.flatnonzero((np.ptp(sample, axis=0) > 1e-3) & (np.arange(FEATURES) >= s.SUMS))
     mean, spread = sample[:, used].mean(axis=0), sample[:, used].std(axis=0)
     spread = np.maximum(spread, np.ptp(sample[:, used], axis=0) / 20)
     x = np.ones((*examples.gains.shape, len(used) + 1), np.float32)
     x[..., :-1] = (examples.features[..., used] - mean) / spread
     targets = examples.gains / examples.gains.sum(axis=1, keepdims=True)
-    targets *= np.minimum((examples.gains > 0).sum(axis=1, keepdims=True), 10) ** np.float32(
-        P.get("pw", 0.5)
-    )
+    targets *= np.sqrt((examples.gains > 0).sum(axis=1, keepdims=True), dtype=np.float32)
     targets /= targets.sum(axis=1).mean()
 
     # Row 0 to the last but one are the features; the last two are the bias and the output weights.
@@ -107,19 +105,17 @@ def learned_network(examples: Examples, seed: int, usable: Array) -> Network:
     start = np.zeros((len(used) + 2, HIDDEN + 1), np.float32)
     start[:-2, -1] = fixed.linear[used] * spread
     weights = start.copy()
-    weights[:-2, :-1] = random.normal(0, P["init"] / np.sqrt(len(used)), (len(used), HIDDEN))
-    penalty = np.full(weights.shape, P["ridge"] / users, np.float32)
+    weights[:-2, :-1] = random.normal(0, _FIRST_WEIGHTS / np.sqrt(len(used)), (len(used), HIDDEN))
+    penalty = np.float32(_PENALTY / users)
     first, second = np.zeros((2, *weights.shape), np.float32)
-    steps = min(P["steps"], max(100, P["epochs"] * users // P["batch"]))
-    order = np.concatenate(
-        [random.permutation(users) for _ in range(steps * P["batch"] // users + 1)]
-    )
-    for step, rows in enumerate(order[: steps * P["batch"]].reshape(steps, -1), 1):
+    steps = min(_MOST_STEPS, max(_FEWEST_STEPS, _EPOCHS * users // _BATCH))
+    order = np.concatenate([random.permutation(users) for _ in range(steps * _BATCH // users + 1)])
+    for step, rows in enumerate(order[: steps * _BATCH].reshape(steps, -1), 1):
         gradient = _gradient(weights, x[rows], examples.offsets[rows], targets[rows])
         gradient += penalty * (weights - start)
         first += 0.1 * (gradient - first)
         second += 0.01 * (gradient**2 - second)
-        rate = P["rate"] * min(1, 2 * (1 - step / (steps + 1))) / (1 - 0.9**step)
+        rate = _RATE * min(1, 2 * (1 - step / (steps + 1))) / (1 - 0.9**step)
         weights -= rate * first / (np.sqrt(second / (1 - 0.99**step)) + 1e-8)
     linear = fixed.linear.copy()
     linear[used] = weights[:-2, -1] / spread

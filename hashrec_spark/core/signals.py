@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,11 +19,10 @@ from hashrec_spark.kernels.embedding import Embedding
 from hashrec_spark.kernels.lanes import width
 from hashrec_spark.kernels.signals import GROUP, SUMS, Lookup
 
-P: dict[str, Any] = dict(  # noqa: C408
-    events=400, reads=8000, main=0.5, recent=0.15, tables=0.6, common=0.1
-)
+_EVENTS = 1500  # of a user's latest
+_NEAR_USER, _NEAR_RECENT, _FROM_TABLES, _TRENDING = 0.5, 0.15, 0.5, 0.1  # shares of the depth
 _USERS_AT_ONCE = 16
-_SLOTS = 2**14
+_SLOTS = 2**15
 _DIRECTIONS = np.array([timeline.FAST, timeline.SLOW, timeline.DISLIKED])
 _SAY = np.zeros(SUMS, np.float32)
 _SAY[:8] = 1, 0.7, 0.5, 0, 0.1, 0.3, 0.3, 0.3
@@ -77,30 +77,52 @@ class Pooled(NamedTuple):
     """(n, SUMS): what each user's sums were divided by."""
 
 
+@dataclass(frozen=True)
 class Signals:
-    """``now`` is the time of the latest event, and ``span`` that of the data: 0 without dates."""
+    tables: ItemTables
+    hashes: Array
+    codes: Array
+    factors: Array
+    """bfloat16."""
+    embedding: Embedding
+    reading: Reading
+    now: int
+    """The time of the latest event."""
+    span: float
+    """How long the data lasts; 0 without dates."""
+    reads: int
+    """About how many entries of a table are read for one user."""
 
-    def __init__(
-        self,
-        tables: ItemTables,
-        items: tuple[Array, Array, Array],
-        embedding: Embedding,
-        reading: Reading,
-        now: int,
-        span: float,
-    ) -> None:
-        """``items`` are their id hashes, codes and bfloat16 factors."""
-        self.tables, self.embedding, self.reading = tables, embedding, reading
-        (self.hashes, self.codes, self.factors), self.now, self.span = items, now, span
-        floats, self.item_features = from_half(self.factors), tables.features.copy()
-        users = np.exp2(tables.features[:, POPULARITY]) - 1
-        self.listed = (users > 0) | (tables.features[:, NEW] > 0)
-        self.shares = users / max(users.max(initial=0), 1)
-        self.item_features[:, 15] = 1 / np.maximum(np.linalg.norm(floats, axis=1), 1e-6)
-        self.item_features[:, 13] = -np.log2(np.minimum(self.item_features[:, 15], 1e3))
-        self.item_features[:, 15] *= self.item_features[:, 15] < 1e6
-        liked = floats[users > 0]
-        self.gram = liked.T @ liked
+    @cached_property
+    def new(self) -> Array:
+        return np.asarray(self.tables.features[:, NEW] > 0)
+
+    @cached_property
+    def listed(self) -> Array:
+        """Whether an item is known at all, by its users or by its attributes."""
+        return np.asarray(self.tables.features[:, [POPULARITY, NEW]].any(axis=1))
+
+    @cached_property
+    def shares(self) -> Array:
+        """Each item's users, over the most popular item's."""
+        users = np.exp2(self.tables.features[:, POPULARITY]) - 1
+        return np.asarray(users / max(users.max(initial=0), 1))
+
+    @cached_property
+    def item_features(self) -> Array:
+        """With the logarithm of the factors' length, and one over that length."""
+        found, lengths = (
+            self.tables.features.copy(),
+            np.linalg.norm(from_half(self.factors), axis=1),
+        )
+        found[:, 13] = np.log2(lengths + 1e-3)
+        np.divide(1, lengths, out=found[:, 15], where=lengths > 1e-6)
+        return found
+
+    @cached_property
+    def gram(self) -> Array:
+        liked = from_half(self.factors[self.shares > 0])
+        return np.asarray(liked.T @ liked)
 
     def catalogue(self, order: Array) -> Catalogue:
         order = order[self.listed[order]]
@@ -112,9 +134,7 @@ class Signals:
 
     def timelines(self, history: History) -> Timelines:
         size = len(self.codes)
-        kept = timeline.latest(
-            history.indptr, history.items, history.times, self.hashes, P["events"]
-        )
+        kept = timeline.latest(history.indptr, history.items, history.times, self.hashes, _EVENTS)
         history = history.where(kept)
         kinds = self.reading.kinds_of(history)
         events = history.entries._replace(values=self.reading.relative(history, kinds))
@@ -131,7 +151,13 @@ class Signals:
         also: Array | None = None,
     ) -> Iterator[Pooled]:
         lines, size = self.timelines(users.history), width(self.factors.shape[1])
-        own, floats = lines.own, from_half(users.factors)
+        # A user's own items are candidates by their recent repeats, and by evidence of interest.
+        wanting = (
+            2 * lines.figures[:, 1]
+            + 4 * lines.figures[:, 4:9:2].max(axis=1)
+            + (lines.figures[:, 3] > 0)
+        )
+        own, floats = lines.own._replace(values=wanting), from_half(users.factors)
         directions = features.directions(own, lines.weights, _DIRECTIONS, self.factors, size)
         vectors = np.concatenate((floats[:, None], directions), axis=1)
         spread = np.einsum("nf,nf->n", np.einsum("nf,fg->ng", floats, self.gram), floats)
@@ -140,7 +166,7 @@ class Signals:
         lines.context[:, 7] = 5 / np.sqrt(spread + 1e-12)
         given = self._given(catalogue, lines, vectors, excluded, depth)
         given = given if also is None else np.hstack((given, also), dtype=np.int32)
-        lookups, wanted = self.lookups(users, lines), round(depth * P["tables"])
+        lookups, wanted = self.lookups(users, lines), round(depth * _FROM_TABLES)
         slots, sums = self.scratch(given.shape[1])
         attributes = self.tables.attributes
         tokens = np.zeros((len(self.tables.by_attribute.lengths), GROUP), np.float32)
@@ -163,36 +189,31 @@ class Signals:
 
     def scratch(self, given: int) -> tuple[Array, Array]:
         """The ``slots`` and ``sums`` of ``kernels.signals.pool``."""
-        room = min(_SLOTS, 2 * len(self.codes)) + 4 * P["events"] + given
+        room = min(_SLOTS, 2 * len(self.codes)) + 2 * _EVENTS + given
         return np.zeros(len(self.codes), np.int32), np.zeros((room, SUMS), np.float32)
 
     def _given(
         self, catalogue: Catalogue, lines: Timelines, vectors: Array, excluded: Csr, depth: int
     ) -> Array:
-        """The nearest codes to the user and to their recent items, what trends, and their own."""
-        scans = [(0, P["main"]), (1, P["recent"])][: 1 + bool(len(self.tables.following.columns))]
+        """The nearest codes to the user and to their recent items, and what trends."""
+        scans = [(0, _NEAR_USER), (1, _NEAR_RECENT)][: 1 + bool(len(self.tables.following.columns))]
         parts = []
         for vector, share in scans:
             codes = pack(self.embedding(vectors[:, vector], is_query=True))
             parts.append(
                 topk.nearest(catalogue.codes, codes, round(depth * share) + 1, excluded)[0]
             )
-        common = catalogue.common[: round(depth * P["common"]) + 1]
+        common = catalogue.common[: round(depth * _TRENDING) + 1]
         parts.append(np.broadcast_to(common, (len(vectors), len(common))))
-        own = lines.own
-        if len(own.columns):
-            places = own.indptr[:-1, None] + np.arange(depth // 2)
-            mine = own.columns.take(places, mode="clip")
-            parts.append(np.where(places < own.indptr[1:, None], mine, -1))
         return np.hstack(parts, dtype=np.int32)
 
     def lookups(self, users: Users, lines: Timelines) -> tuple[Lookup, ...]:
         tables, own, rows = self.tables, lines.own, lines.own.rows
         slow = 1 / (1 + own.values / 2)
         share = 1 / own.lengths[rows] + slow / np.bincount(rows, slow, len(users))[rows]
-        asked = own._replace(values=(share * (P["reads"] / 2) + 1).astype(np.float32))
+        asked = own._replace(values=(share * (self.reads / 2) + 1).astype(np.float32))
         recent = np.minimum(
-            asked.values, 8 * P["reads"] * slow**2 / np.bincount(rows, slow, len(users))[rows] + 5
+            asked.values, 8 * self.reads * slow**2 / np.bincount(rows, slow, len(users))[rows] + 5
         )
         followed = own._replace(values=recent.astype(np.float32))
         latest = own.where(np.arange(len(rows)) - own.indptr[rows] < 5)

@@ -57,7 +57,8 @@ def pool(
     and the best sums (n, SUMS).
 
     They are those of ``given`` (n, g), and about ``wanted`` more whose shares, weighed by ``say``,
-    are greatest. ``slots`` (items,) and ``sums`` (room, SUMS) are zero before and after.
+    are greatest; the values of ``own`` add to that.
+    ``slots`` (items,) and ``sums`` (room, SUMS) are zero before and after.
     """
     users, room, most = len(given), len(sums), given.shape[1] + wanted + wanted // 4
     found, entries = np.full((users, most), -1, np.int32), np.full((users, most), -1, np.int32)
@@ -100,6 +101,8 @@ def pool(
         weighed = load(scale, 0, _S) * load(say, 0, _S)
         for slot in range(1, count):
             keys[slot] = total(load(sums, slot * SUMS, _S) * weighed)
+        for slot in range(1, strangers):
+            keys[slot] += own.values[first + slot - 1]
         for at in range(count - strangers):
             ranked[at], labels[at] = keys[strangers + at], touched[strangers + at]
         seeds = greatest(ranked, labels, count - strangers, _SEEDS, bins, spare)

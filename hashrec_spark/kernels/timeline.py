@@ -15,7 +15,7 @@ FLAT, SLOW, FAST, LAST, DISLIKED = range(5)
 WEIGHTINGS = 8
 
 OWN = 16
-"""What a user did with an item itself: three figures on repeats, two a kind of evidence, and more."""
+"""What a user did with an item itself: figures on repeats, and two a kind of evidence."""
 CONTEXT = 8
 
 USERS, GOALS, DISLIKES = range(3)
@@ -38,13 +38,19 @@ def places_back(indptr: Array, times: Array) -> Array:
     return back
 
 
-@jit
 def latest(indptr: Array, items: Array, times: Array, hashes: Array, limit: int) -> Array:
     """Mark about the last ``limit`` events of each row. A visit that is too long is sampled."""
+    return latest_of_each(indptr, items, times, hashes, np.full(len(indptr) - 1, limit))
+
+
+@jit
+def latest_of_each(
+    indptr: Array, items: Array, times: Array, hashes: Array, limits: Array
+) -> Array:
     kept = np.zeros(len(items), np.bool_)
     for row in range(len(indptr) - 1):
         first, end = indptr[row], indptr[row + 1]
-        start = stop = max(first, end - limit)
+        start = stop = max(first, end - limits[row])
         while first < start < end and times[start - 1] == times[start]:
             start -= 1
         cut = stop

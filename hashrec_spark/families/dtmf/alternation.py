@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 from operator import add
 
 import numpy as np
@@ -107,9 +107,8 @@ class Alternation:
         objective = penalty + sum(result.loss for result in results) + constant
         return float(objective), changed + sum(result.changed for result in results)
 
-    @cached_property
     def solver(self) -> Solver:
-        """The users' loss against the other sides' factors, which must be final."""
+        """The users' loss against the other sides' factors."""
         moments = {}
         with one_thread():
             for _, other in self.pairs[USERS]:
@@ -123,7 +122,7 @@ class Alternation:
     def fold_in_users(self) -> None:
         """Solve the chosen users' factors afresh, exactly as serving does."""
         step = self._step(USERS, discrete=False)
-        solve = partial(step.fold_in, self.solver)
+        solve = partial(step.fold_in, self.solver())
         self._keep(self.packed.rows.map(solve, self._bytes([USERS])), discrete=False)
 
     def _step(self, side: Side, discrete: bool, overshoot: float = 1) -> HalfStep:

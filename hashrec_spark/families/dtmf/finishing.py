@@ -6,10 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from hashrec_spark.arrays import Array, Csr, from_half, to_half
+from hashrec_spark.arrays import Array, Csr
 from hashrec_spark.core import content
 from hashrec_spark.core.item_side import NETWORKS, SOLVER, TABLES, ItemSide, prefixed, within
-from hashrec_spark.core.item_tables import NEW, POPULARITY, ItemTables
 from hashrec_spark.engine.base import Shared, one_thread
 from hashrec_spark.engine.packing import Block
 from hashrec_spark.engine.sharded import Sharded
@@ -19,8 +18,6 @@ from hashrec_spark.families.dtmf import item_tables
 from hashrec_spark.families.dtmf.alternation import Alternation, Chooser
 from hashrec_spark.families.dtmf.item_side import PLACE
 from hashrec_spark.families.dtmf.sides import FACTORS, USERS
-from hashrec_spark.kernels.bits import pack
-from hashrec_spark.kernels.embedding import Embedding
 from hashrec_spark.layout import ITEM, USER
 
 _USERS_AT_ONCE = 4096
@@ -40,25 +37,12 @@ def finished(state: Alternation, shared: dict[str, Array], attributes: Csr) -> P
         side.release()
     if within(shared, NETWORKS):
         tables = item_tables.build(data, state.packed.survey, attributes, None)
-        arrays = with_new_items(tables, embedding, items[FACTORS], items[CODES])
-        arrays[PLACE] = np.arange(len(tables.features), dtype=np.int32)
+        with one_thread():
+            both = content.with_new_items(tables, embedding, items[FACTORS], items[CODES])
+        arrays = {FACTORS: both[0], CODES: both[1], PLACE: np.arange(len(both[0]), dtype=np.int32)}
         entities |= {(ITEM, n): Sharded.of(data.engine, [rows]) for n, rows in arrays.items()}
         shared = shared | prefixed(tables.arrays(), TABLES)
-    return Parameters(entities, shared | prefixed(state.solver._asdict(), SOLVER))
-
-
-def with_new_items(
-    tables: ItemTables, embedding: Embedding, factors: Array, codes: Array
-) -> dict[str, Array]:
-    """The items' factors and codes, with those of the new ones made from their attributes."""
-    new = tables.features[:, NEW] > 0
-    known = (tables.features[:, POPULARITY] > 0) & (tables.attributes.lengths > 0)
-    if new.any() and known.any():
-        factors, codes = factors.copy(), codes.copy()
-        with one_thread():
-            own = content.factors_of_new(tables.attributes, from_half(factors), known, new)
-            factors[new], codes[new] = to_half(own), pack(embedding(own, is_query=False))
-    return {FACTORS: factors, CODES: codes}
+    return Parameters(entities, shared | prefixed(state.solver()._asdict(), SOLVER))
 
 
 def _user_codes(

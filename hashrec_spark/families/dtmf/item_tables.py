@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -25,9 +24,8 @@ from hashrec_spark.kernels.grouping import Merge, group
 from hashrec_spark.kernels.timeline import AGE, DISLIKE, DISLIKES, LIKE, USERS
 from hashrec_spark.layout import ITEM, USER
 
-P: dict[str, Any] = dict(  # noqa: C408
-    nb=Recipe(), nx=Recipe(True, by_column=0.3), entries=3e6, widest=200
-)
+_RECIPES = [Recipe(by_length=0.6, by_row=0.7, by_column=0.3), Recipe(ordered=True, by_column=0.45)]
+_ENTRIES, _WIDEST = 3e6, 400  # of both tables together; of one row
 _FOLLOWED = 1000  # of a user's latest events
 _LEAST_SEGMENT, _EVENTS_A_TRAIT = 20, 50
 
@@ -71,9 +69,9 @@ def build(data: Data, survey: Survey, attributes: Csr, holdout: Holdout | None) 
         tallies[:, AGE] = ages
     users = tallies[:, USERS]
     new = (attributes.lengths > 0) & (users + tallies[:, DISLIKES] == 0)
-    recipes = [P["nb"], P["nx"]][: 1 + survey.timed]
+    recipes = _RECIPES[: 1 + survey.timed]
     read = partial(_histories, visible, survey)
-    widths = _widths(users, P["entries"] / len(recipes))
+    widths = _widths(users, _ENTRIES / len(recipes))
     paired = cooccurrence.tables(data.engine, data.blocks, read, recipes, users, widths)
     return ItemTables(
         item_features(tallies, new),
@@ -88,7 +86,7 @@ def build(data: Data, survey: Survey, attributes: Csr, holdout: Holdout | None) 
 def _widths(users: Array, entries: float) -> Array:
     """The rows of popular items are read most often, so they are the longest."""
     for factor in 2.0 ** np.arange(6, -1, -0.25):
-        widths = np.minimum(factor * np.sqrt(users), P["widest"]).astype(np.int64)
+        widths = np.minimum(factor * np.sqrt(users), _WIDEST).astype(np.int64)
         if widths.sum() <= entries:
             break
     return np.asarray(np.maximum(widths, 8 * (users > 0)))

@@ -66,6 +66,7 @@ class _Blended:
             else (Csr.empty(len(rows)), Csr.empty(0))
         )
         history, factors = history_of(block, rows), self.factors.take(keys[0])
+        factors[history.entries.lengths == 0] = 0  # links alone give no taste, as in serving
         # Users who came after the model have a history, and no factors yet.
         if len(later := np.flatnonzero(~factors.any(axis=1) & (history.entries.lengths > 0))):
             factors[later] = self.side.load().factors(history.take(later))[0]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -19,9 +18,11 @@ from hashrec_spark.kernels.timeline import EVIDENCE, KINDS, LIKE
 from hashrec_spark.layout import USER
 
 _USERS, _EVENTS = 20_000, 1_000_000  # about the most that the sample holds
-P: dict[str, Any] = dict(  # noqa: C408
-    examples=8000, recency=(0.25, 40, 0.35), pairs=3e8, later=0.05, fill=2000
-)
+_EXAMPLES, _ENOUGH_RETURNING = 8000, 1000  # users
+_LATEST_SHARES = (0.005, 0.01, 0.02, 0.03, 0.05, 0.07)  # of the events, to hold out by date
+_RECENCY = (0.25, 40, 0.35)
+_PAIRS, _PAIRS_AN_EVENT = 3e8, 20  # what the neighbours may cost
+_READS, _FEWEST_READS, _MOST_READS = 2e8, 2000, 10_000  # for all users; for one
 _TRAITS = 1024
 _LOW = 0.3  # of a rating scale
 
@@ -36,6 +37,8 @@ class Survey:
     """From the first event to the last, outliers aside; 0 unless all users share one calendar."""
     paired: int
     """How many of a user's latest events are paired for the neighbours."""
+    reads: int
+    """As ``Signals`` has it."""
     traits: Array
     """The commonest tokens of the profiles, ascending."""
 
@@ -45,44 +48,48 @@ class Survey:
 
 def survey(data: Data, settings: DTMFSettings) -> Survey:
     users, layout = len(data.spaces[USER]), data.layout
-    found = list(data.blocks.map(partial(_sample, users)))
-    entries = Csr.stack([history.entries for history, _, _ in found])
-    sample = History(*entries, *(np.concatenate([h[c] for h, _, _ in found]) for c in (3, 4)))
-    sample = sample.take(np.flatnonzero(entries.lengths))
-    ranking, goal = settings.objective == "ranking", is_goal(layout)
+    histories, values, tokens = zip(*data.blocks.map(partial(_sample, users)), strict=True)
+    entries = Csr.stack([history.entries for history in histories])
+    times, events = (np.concatenate([history[c] for history in histories]) for c in (3, 4))
+    sample = History(*entries, times, events).take(np.flatnonzero(entries.lengths))
+    scale, lengths = users / max(len(entries.lengths), 1), sample.entries.lengths
+    firsts, lasts = times[sample.indptr[:-1]], times[sample.indptr[1:] - 1]
+    timed, ranking = bool(np.any(firsts < lasts)), settings.objective == "ranking"
     reading = Reading(layout.values == "count", settings.positive_above if ranking else None)
-    reading = _with_evidence(
-        _with_scale(reading, np.concatenate([v for _, v, _ in found])), sample, goal
+    reading = _with_evidence(_with_scale(reading, np.concatenate(values)), sample, is_goal(layout))
+    times = times[times != NO_TIME]
+    now, span = _clock(times, firsts)
+    holdout, examples = Holdout(seed=settings.seed), float(_EXAMPLES)
+    for share in _LATEST_SHARES if span else ():
+        cut = int(np.quantile(times, 1 - share, method="lower"))
+        returning = scale * float(np.sum((firsts <= cut) & (lasts > cut)))
+        holdout = replace(holdout, cut=cut, returning=_EXAMPLES / max(returning, 1))
+        examples = max(_ENOUGH_RETURNING - returning, 0)
+        if returning >= _EXAMPLES:
+            break
+    budget = max(_PAIRS / scale, _PAIRS_AN_EVENT * lengths.sum())
+    limits = (1000, 700, 500, 300, 200, 150, 100, 70)
+    traits, counts = np.unique(np.concatenate(tokens), return_counts=True)
+    return Survey(
+        replace(reading, recency=_RECENCY) if timed and ranking else reading,
+        replace(holdout, others=examples / max(scale * float(np.sum(lengths > 1)), 1)),
+        timed,
+        now,
+        span,
+        next((n for n in limits if np.square(np.minimum(lengths, n)).sum() <= budget), 50),
+        int(np.clip(_READS / users, _FEWEST_READS, _MOST_READS)),
+        np.sort(traits[np.argsort(-counts, kind="stable")[: min(np.sum(counts >= 5), _TRAITS)]]),
     )
-    scale = users / max(len(entries.lengths), 1)
-    lengths, times = sample.entries.lengths, sample.times[sample.times != NO_TIME]
-    firsts, lasts = sample.times[sample.indptr[:-1]], sample.times[sample.indptr[1:] - 1]
-    timed = bool(np.any(firsts < lasts))
-    if timed and ranking:
-        reading = replace(reading, recency=P["recency"])
-    now, span, holdout = 0, 0.0, Holdout(seed=settings.seed)
-    examples = P["examples"]
-    if len(times):
-        start, now = (int(t) for t in np.quantile(times, (0.001, 0.999), method="nearest"))
-        now = int(times[times <= now + (now - start) // 20].max())
-        # Positions start again for each user, and say nothing of who came first.
-        span = float(now - start) * bool(np.mean(firsts <= np.partition(firsts, 0)[0]) < 0.5)
-    if span:
-        for share in (0.005, 0.01, 0.02, 0.03, P["later"]):
-            cut = int(np.quantile(times, 1 - share, method="lower"))
-            if (returning := scale * np.sum((firsts <= cut) & (lasts > cut))) >= examples:
-                break
-        holdout = replace(holdout, cut=cut, returning=examples / max(returning, 1))
-        examples = max(P["fill"] - returning, 0)
-    holdout = replace(holdout, others=examples / max(scale * np.sum(lengths > 1), 1))
-    budget = max(P["pairs"], 20 * scale * lengths.sum())
-    limits = (1000, 700, 500, 300, 200, 150, 100, 70, 50)
-    paired = next(
-        (n for n in limits if scale * np.square(np.minimum(lengths, n)).sum() <= budget), 50
-    )
-    traits, counts = np.unique(np.concatenate([own for _, _, own in found]), return_counts=True)
-    commonest = np.argsort(-counts, kind="stable")[: min(np.sum(counts >= 5), _TRAITS)]
-    return Survey(reading, holdout, timed, now, span, paired, np.sort(traits[commonest]))
+
+
+def _clock(times: Array, firsts: Array) -> tuple[int, float]:
+    """The time of the latest real event, and the span. One row dated 2099 moves neither."""
+    if not len(times):
+        return 0, 0.0
+    start, end = (int(t) for t in np.quantile(times, (0.002, 0.998), method="nearest"))
+    now = int(times[times <= end + (end - start) // 20].max())
+    # Positions start again for each user, and say nothing of who came first.
+    return now, float(now - start) * bool(np.mean(firsts == firsts.min()) < 0.5)
 
 
 def _sample(users: int, block: Block) -> tuple[History, Array, Array]:

@@ -10,16 +10,16 @@ import numpy as np
 
 from hashrec_spark.arrays import Array, Csr, from_half
 from hashrec_spark.core import content
-from hashrec_spark.core.item_side import NETWORKS, TABLES, ItemSide, prefixed, within
+from hashrec_spark.core.item_side import NETWORKS, SOLVER, TABLES, ItemSide, prefixed, within
 from hashrec_spark.core.item_tables import POPULARITY
 from hashrec_spark.engine.base import one_thread
 from hashrec_spark.engine.sharded import Sharded
 from hashrec_spark.errors import TrainingError
-from hashrec_spark.families.base import LIKES, Parameters, Step, Trainer
+from hashrec_spark.families.base import CODES, LIKES, Parameters, Step, Trainer
 from hashrec_spark.families.data import INTERACTIONS, TRUST, Data
 from hashrec_spark.families.dtmf import blending, item_tables, starts
 from hashrec_spark.families.dtmf.alternation import Alternation
-from hashrec_spark.families.dtmf.finishing import finished, with_new_items
+from hashrec_spark.families.dtmf.finishing import finished
 from hashrec_spark.families.dtmf.item_side import (
     DETAILS,
     as_details,
@@ -31,6 +31,7 @@ from hashrec_spark.families.dtmf.trustees import Choices
 from hashrec_spark.kernels.bits import pack
 from hashrec_spark.kernels.embedding import Embedding, fit_embedding
 from hashrec_spark.layout import ITEM
+from hashrec_spark.progress import log
 
 SCALE = "scale"
 """`paper`: the values that inner products of -r and r stand for."""
@@ -143,10 +144,11 @@ class DTMFTrainer(Trainer):
     def _details(self, now: int) -> dict[str, Any]:
         survey = self.state.packed.survey
         return {
-            "reading": survey.reading,
-            "clock": (now, survey.span),
-            "blend": self.figures,
+            "reading": asdict(survey.reading),
             "events": self.state.data.layout.events,
+            "clock": (now, survey.span),
+            "reads": survey.reads,
+            "blend": self.figures,
         }
 
     def _embedding(self) -> Embedding:
@@ -167,13 +169,11 @@ class DTMFTrainer(Trainer):
         factors = state.arrays[ITEMS.key(False)].whole()
         with one_thread():
             codes = pack(embedding(from_half(factors), is_query=False))
-        arrays = with_new_items(tables, embedding, factors, codes)
-        arrays["hashes"] = data.spaces[ITEM].hashes.whole()
+            factors, codes = content.with_new_items(tables, embedding, factors, codes)
+        arrays = {FACTORS: factors, CODES: codes, "hashes": data.spaces[ITEM].hashes.whole()}
+        arrays |= prefixed(state.solver()._asdict(), SOLVER)
         arrays |= embedding._asdict() | prefixed(tables.arrays(), TABLES)
-        details = {
-            "reading": asdict(survey.reading),
-            "clock": (survey.now_under(survey.holdout), survey.span),
-        }
+        details = self._details(survey.now_under(survey.holdout))
         choices = None
         if TRUST in packed.summaries:
             popularity = Sharded.of(data.engine, [tables.features[:, POPULARITY].copy()])
@@ -184,6 +184,7 @@ class DTMFTrainer(Trainer):
             data.engine, samples, ItemSide(arrays, details), self.settings.seed
         )
         samples.release()
+        log.info("%s", blending.summary(self.figures))
         for name, network in networks.items():
             self.learned |= prefixed(network._asdict(), f"{NETWORKS}{name}.")
 
