@@ -84,6 +84,23 @@ class RecommenderModel(ListParams, Saved, ml.Model):
         """The nearest other items for each item, or for those in ``dataset``."""
         return self._recommend(numItems, "similar_items", dataset)
 
+    @classmethod
+    def fromWarehouse(cls, warehouse: str, name: str = "hashrec") -> Self:
+        """A pipeline's current model, with the rules and filters of its published lists."""
+        from hashrec_spark.ml import exchange  # which loads Delta
+
+        exchange.load(model := cls(), warehouse, name)
+        return model
+
+    def publish(self, warehouse: str, name: str = "hashrec", **settings: Any) -> DataFrame:
+        """Make this a pipeline's current model, with its rows, rules and filters.
+
+        ``settings`` are as for ``BatchRecommender.recommend``. This returns the published lists.
+        """
+        from hashrec_spark.ml import exchange
+
+        return exchange.publish(self, warehouse, name, settings)
+
     def release(self) -> None:
         """Free the broadcasts now. The model, and DataFrames made from it, stop working."""
         self._fitted.model.data.engine.close()
