@@ -16,6 +16,7 @@ from hashrec_spark.errors import ConfigError, DataError, StoreError
 from hashrec_spark.layout import Layout
 from hashrec_spark.model.folder import require_servable
 from hashrec_spark.serving import Recommender
+from tests.support import code_blocks
 
 RULES = {"where": "in_stock", "max_per": {"category": 3}, "match": {"country": "sold_in"}}
 
@@ -39,6 +40,14 @@ def test_a_history_gets_what_the_batch_gives_after_an_update(shop, settings):
         because = [None if item is None else int(item) for item in rows.because]
         assert [e[2:] for e in found] == list(zip(rows.origin, rows.reason, because, strict=True))
         assert served.recommend(events, profile=profile) == [entry[:2] for entry in found]
+
+
+def test_the_manuals_examples_run(exported, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(exported, "model")
+    exec("".join(code_blocks("docs/serving.md", "python")), names := {})
+    assert (len(names["best"]), len(names["alike"])) == (10, 5)
+    assert 19 not in items_of(names["best"])
 
 
 def test_similar_items_are_those_of_the_batch(shop, served):
