@@ -5,15 +5,16 @@ from __future__ import annotations
 import json
 import uuid
 from collections.abc import Mapping
+from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from hashrec_spark.arrays import Array
 from hashrec_spark.errors import StoreError
-from hashrec_spark.kernels.bits import hash_ids
+from hashrec_spark.kernels.bits import hash_texts
+from hashrec_spark.kernels.texts import find
 
 DESCRIPTION = "hashrec-model.json"
 VERSION = 1
@@ -47,33 +48,25 @@ def read(folder: Path) -> tuple[dict[str, Array], dict[str, Any]]:
     return {name: np.asarray(array) for name, array in arrays.items()}, description
 
 
-class Ids:
+class Ids(NamedTuple):
     """The items' ids as text, in the order of their hashes. Nothing is built when it is loaded."""
 
-    def __init__(self, hashes: Array, starts: Array, letters: Array) -> None:
-        self._hashes, buffers = hashes, [None, pa.py_buffer(starts), pa.py_buffer(letters)]
-        self._texts = pa.Array.from_buffers(pa.large_string(), len(hashes), buffers)
+    hashes: Array
+    starts: Array
+    letters: Array
 
-    @staticmethod
-    def as_arrays(ids: pa.Array) -> dict[str, Array]:
-        """What the constructor takes."""
-        _, offsets, letters = ids.buffers()
-        starts = np.frombuffer(offsets, np.int64, len(ids) + 1, 8 * ids.offset)
-        found = np.frombuffer(letters, np.uint8)
-        return {"hashes": hash_ids(ids), "starts": starts, "letters": found}
+    @classmethod
+    def of(cls, texts: list[str]) -> Ids:
+        encoded = [text.encode(errors="surrogatepass") for text in texts]
+        starts = np.array([0, *accumulate(map(len, encoded))], np.int64)
+        letters = np.frombuffer(bytearray().join(encoded), np.uint8)
+        return cls(hash_texts(starts, letters), starts, letters)
 
     def texts(self, indexes: Array) -> list[str]:
-        return list(self._texts.take(indexes).to_pylist())
+        letters = self.letters.data
+        ends = zip(self.starts[indexes].tolist(), self.starts[indexes + 1].tolist(), strict=True)
+        return [str(letters[start:stop], "utf-8") for start, stop in ends]
 
     def find(self, texts: list[str]) -> Array:
         """int32 indexes, and -1 for an id that is not there."""
-        hashes = hash_ids(pa.array(texts, pa.large_string()))
-        firsts, ends = (np.searchsorted(self._hashes, hashes, side) for side in ("left", "right"))
-        found = np.full(len(texts), -1, np.int32)
-        # Two ids may share a hash. They are neighbours, then.
-        while len(rows := np.flatnonzero(firsts < ends)):
-            for row, text in zip(rows.tolist(), self.texts(firsts[rows]), strict=True):
-                if text == texts[row]:
-                    found[row] = firsts[row]
-            firsts += 1
-        return found
+        return find(self, Ids.of(texts))

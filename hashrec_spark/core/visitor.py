@@ -8,12 +8,13 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from hashrec_spark.arrays import NO_TIME, Csr
+from hashrec_spark.arrays import NO_TIME, Array, Csr
 from hashrec_spark.core.attributes import tokens
 from hashrec_spark.core.folder import Ids
 from hashrec_spark.core.history import History
@@ -40,30 +41,23 @@ class Visitors:
     profile: pa.Schema
     """The columns of the profiles, without the id."""
 
-    def indexes(self, items: Iterable[Any]) -> Any:
+    def indexes(self, items: Iterable[Any]) -> Array:
         """int32, with -1 for an unknown item. ``7.0`` is ``7``, unless an item is spelled so."""
-        texts = [as_text(item) for item in listed(items, "items")]
+        texts = [str(item) if type(item) in (str, int) else as_text(item) for item in listed(items, "items")]
         found = self.ids.find(texts)
-        for row in np.flatnonzero(found < 0):
-            if whole := re.fullmatch(r"(-?\d+)\.0+", texts[row]):
+        for row, text in enumerate(texts):
+            if "." in text and found[row] < 0 and (whole := re.fullmatch(r"(-?\d+)\.0+", text)):
                 found[row] = self.ids.find([whole[1]])[0]
         return found
 
     def history(self, given: Iterable[Event]) -> History:
         """Unknown items are left out. Where no event has a time, the order stands in for them."""
-        events = [e if isinstance(e, Mapping) else {ITEM: e} for e in listed(given, "A history")]
-        for event in events:
-            if not event.keys() <= _KEYS or ITEM not in event:
-                raise DataError(
-                    f"An event has `item`, and may have `timestamp`, `event` and `rating`. This "
-                    f"one has {', '.join(map(str, event)) or 'nothing'}."
-                )
-        items = self.indexes([event[ITEM] for event in events])
-        times = np.array([_time(event.get(TIMESTAMP)) for event in events], np.int64)
+        rows = [self._event(event) for event in listed(given, "A history")]
+        ids, *others = zip(*rows, strict=True) if rows else [()] * 4
+        values, times, kinds = map(np.array, others, (np.float32, np.int64, np.uint8))
+        items = self.indexes(ids)
         if self.now != NO_TIME and (times == NO_TIME).all():
-            times = self.now - _STEP * np.arange(len(events))[::-1]
-        values = np.array([self._value(event.get(RATING)) for event in events], np.float32)
-        kinds = np.array([self._kind(event.get(EVENT)) for event in events], np.uint8)
+            times = np.arange(self.now - _STEP * (len(rows) - 1), self.now + 1, _STEP)
         known = items >= 0
         columns = (column[known] for column in (items, values, times, kinds))
         return History.of(1, np.zeros(np.count_nonzero(known), np.int32), *columns)
@@ -74,6 +68,22 @@ class Visitors:
             return Csr.empty(1)
         found = np.unique(tokens(pa.record_batch(cells))[1])
         return Csr(np.array([0, len(found)]), found, np.ones(len(found), np.float32))
+
+    @cached_property
+    def _bare(self) -> tuple[float, int, int]:
+        return self._event({ITEM: None})[1:]
+
+    def _event(self, event: Event) -> tuple[Any, float, int, int]:
+        """Its item, value, time and type."""
+        if isinstance(event, str | int) or not isinstance(event, Mapping):
+            return event, *self._bare
+        if not event.keys() <= _KEYS or ITEM not in event:
+            raise DataError(
+                f"An event has `item`, and may have `timestamp`, `event` and `rating`. This one "
+                f"has {', '.join(map(str, event)) or 'nothing'}."
+            )
+        value, time = self._value(event.get(RATING)), _time(event.get(TIMESTAMP))
+        return event[ITEM], value, time, self._kind(event.get(EVENT))
 
     def _cell(self, name: str, value: Any) -> pa.Array:
         if name not in self.profile.names:

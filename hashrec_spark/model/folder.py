@@ -70,7 +70,7 @@ def write(
     side, space = item_side(model.data, model.parameters, model.settings), model.data.spaces[ITEM]
     ids, order = space.ids.whole(), filters.listed_order(space, side.arrays[LIKES])
     arrays = prefixed(side.arrays, "model.") | prefixed(rules.arrays, "rules.")
-    arrays |= prefixed(folder.Ids.as_arrays(ids), "ids.") | {"order": order}
+    arrays |= prefixed(folder.Ids.of(ids.to_pylist())._asdict(), "ids.") | {"order": order}
     whole = pc.all(pc.match_substring_regex(ids.take(order), r"^(0|-?[1-9]\d*)$")).as_py()
     about = {
         "model": side.details,

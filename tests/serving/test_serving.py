@@ -7,7 +7,6 @@ from datetime import UTC, datetime, timedelta, timezone
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
 
 from hashrec_spark.core import folder
@@ -146,8 +145,9 @@ def test_the_arrays_are_mapped_and_hold_nothing_of_a_user(shop, exported):
 
 
 def test_ids_that_share_a_hash_are_told_apart(monkeypatch):
-    monkeypatch.setattr(folder, "hash_ids", lambda ids: np.zeros(len(ids), np.uint64))
-    ids = folder.Ids(**folder.Ids.as_arrays(pa.array(["x", "a", "b", "c"], pa.large_string())[1:]))
+    monkeypatch.setattr(folder, "hash_texts", lambda ends, _: np.zeros(len(ends) - 1, np.uint64))
+    ids = folder.Ids.of(["a", "cc", "c", "größe"])
+    assert ids.texts(np.array([3, 0])) == ["größe", "a"]
     assert ids.find(["c", "x", "a"]).tolist() == [2, -1, 0]
 
 
