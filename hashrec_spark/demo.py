@@ -10,12 +10,14 @@ from pyspark.sql import SparkSession
 
 from hashrec_spark.api import BatchRecommender
 from hashrec_spark.evaluation import generated
+from hashrec_spark.warehouse.warehouse import Warehouse
 
 _USERS, _ITEMS = 3000, 800
 
 
 def demo(spark: SparkSession, warehouse: str) -> None:
-    shop, pipeline = generated.shop(_USERS, _ITEMS), BatchRecommender(warehouse, spark=spark, name="demo")
+    shop = generated.shop(_USERS, _ITEMS)
+    pipeline = BatchRecommender(warehouse, spark=spark, name="demo")
     print(
         f"A year of a made-up shop: {len(shop.events):,} views, carts and purchases of "
         f"{_ITEMS} items by {_USERS:,} customers, each with a favourite category."
@@ -25,7 +27,6 @@ def demo(spark: SparkSession, warehouse: str) -> None:
         pq.write_table(shop.events, events)
         pq.write_table(shop.items, items)
         pipeline.run(events, items=items, goal="buy", where="in_stock", explain=True)
-    print(f"\n{pipeline.show()}\n")
-    print(f"The lists are in {Path(warehouse, 'demo', 'recommendations')}, with items in stock only.")
-    print("`hashrec show --name demo --user 42` shows any customer, and")
-    print("`hashrec report --name demo` draws the health of the runs.")
+    table = Warehouse(spark, warehouse, "demo").table("recommendations")
+    print(f"\nThe lists are in {table.location}, and hold only items in stock.")
+    print(f"Here are three. `hashrec show --name demo --user 42` shows any.\n\n{pipeline.show()}")

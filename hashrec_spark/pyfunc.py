@@ -21,6 +21,8 @@ def save(folder: str | os.PathLike[str], path: str | os.PathLike[str]) -> None:
     from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
     from mlflow.types.schema import Array
 
+    settings = Recommender.load(folder).settings
+    example = {"history": ["an item"], "profile": json.dumps(dict.fromkeys(settings.match))}
     signature = ModelSignature(
         Schema(
             [
@@ -30,13 +32,14 @@ def save(folder: str | os.PathLike[str], path: str | os.PathLike[str]) -> None:
             ]
         ),
         Schema([ColSpec(Array("string"), "items"), ColSpec(Array("double"), "scores")]),
-        ParamSchema([ParamSpec("k", "long", Recommender.load(folder).settings.k)]),
+        ParamSchema([ParamSpec("k", "long", settings.k)]),
     )
     pyfunc.save_model(
         os.fspath(path),
         loader_module=__name__,
         data_path=os.fspath(folder),
         signature=signature,
+        input_example=pd.DataFrame([example]),
         pip_requirements=[f"hashrec-spark=={metadata.version('hashrec-spark')}", "pandas"],
     )
 

@@ -90,7 +90,7 @@ def _figures(rows: Sequence[Health], shares: Mapping[str, float]) -> Iterator[tu
         yield "Accuracy", "On rows that each training held out. An update measures none.", panel
 
     spread = {"Coverage": column("coverage"), "Concentration": column("concentration")}
-    note = "The share of items that are in any list, and the Gini coefficient of their counts."
+    note = "The share of items that are listed, and how unevenly (Gini)."
     yield "The catalogue", note, over_time("", spread, 1.03)
 
     counts = {origin.name: column(f"rows_{origin.name}") for origin in Origin}
@@ -100,7 +100,7 @@ def _figures(rows: Sequence[Health], shares: Mapping[str, float]) -> Iterator[tu
 
     moved = {"Lists changed": column("changed_lists"), "Items changed": column("changed_items")}
     moved["Short lists"] = column("short_lists") / column("lists")
-    note = "Lists that differ from the run before, items new to their list, and lists under k."
+    note = "Changes are against the run before. A short list has under k items."
     yield "Change and short lists", note, over_time("share", moved, 1.03)
 
     if shares:

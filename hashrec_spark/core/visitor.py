@@ -43,7 +43,10 @@ class Visitors:
 
     def indexes(self, items: Iterable[Any]) -> Array:
         """int32, with -1 for an unknown item. ``7.0`` is ``7``, unless an item is spelled so."""
-        texts = [str(item) if type(item) in (str, int) else as_text(item) for item in listed(items, "items")]
+        texts = [
+            str(item) if type(item) in (str, int) else as_text(item)
+            for item in listed(items, "items")
+        ]
         found = self.ids.find(texts)
         for row, text in enumerate(texts):
             if "." in text and found[row] < 0 and (whole := re.fullmatch(r"(-?\d+)\.0+", text)):

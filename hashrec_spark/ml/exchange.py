@@ -38,7 +38,9 @@ def load(blank: RecommenderModel, warehouse: str, name: str) -> None:
     blank._fitted = Fitted.of(partial(Model.load, source=stored), given, EngineSettings())
 
 
-def publish(own: RecommenderModel, warehouse: str, name: str, settings: dict[str, Any]) -> DataFrame:
+def publish(
+    own: RecommenderModel, warehouse: str, name: str, settings: dict[str, Any]
+) -> DataFrame:
     spark = own._fitted.given.interactions.sparkSession
     pipeline = BatchRecommender(warehouse, spark=spark, name=name)
     # A matrix's columns are called user and item in every pipeline that does not say otherwise.
