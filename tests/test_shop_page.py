@@ -87,6 +87,7 @@ def test_show_and_the_report_have_titles_and_reasons(page):
         BatchRecommender(page.location).show("042")
 
 
+@pytest.mark.slow
 def test_the_commands_model_is_an_estimators_and_goes_back_to_a_warehouse(spark, page):
     with pytest.raises(StoreError, match="Use DTMFModel"):
         LHTDModel.fromWarehouse(page.location)

@@ -12,7 +12,6 @@ from pyspark.sql import DataFrame
 from hashrec_spark.api import BatchRecommender
 from hashrec_spark.engine.settings import EngineSettings
 from hashrec_spark.errors import StoreError
-from hashrec_spark.io.input.read import Input
 from hashrec_spark.lists.filters import EXCLUDE
 from hashrec_spark.lists.settings import RecommendSettings
 from hashrec_spark.ml.fitted import Fitted
@@ -49,7 +48,8 @@ def publish(
     rules = own._section(RecommendSettings).model_dump(exclude_defaults=True)
     for key in set(FILTERS) & set(own._frames):
         rules[key] = own._frames[key].toDF(*names[0 if key == EXCLUDE else -1 :])
+    items, profiles = own._tables
+    given = own._fitted.given._replace(layout=layout, items=items, profiles=profiles)
     with own._fitted.working() as model:
-        given = Input.of(layout, {**own._frames, **own._fitted.rows()}.get)
         model = replace(model, data=replace(model.data, layout=layout))
         return pipeline.adopt(model, given, **rules | settings)

@@ -10,7 +10,7 @@ from pyspark.ml import Pipeline
 from pyspark.ml.evaluation import RegressionEvaluator
 from pyspark.ml.tuning import CrossValidator, CrossValidatorModel
 
-from hashrec_spark import DTMF, DTMFModel, LHTDModel
+from hashrec_spark import DTMF, BatchRecommender, DTMFModel, LHTDModel
 from hashrec_spark.errors import ConfigError, DataError, StoreError
 from hashrec_spark.evaluation import generated
 from tests import support
@@ -210,3 +210,21 @@ def test_cross_validation_of_a_pipeline_in_threads(spark, page):
     assert loaded.getEstimator().getStages()[0].getObjective() == "paper"
     best.release()
     assert not best._fitted.model.data.engine.held
+
+
+@pytest.mark.slow
+def test_a_published_model_is_updated_like_any_other(spark, page):
+    warehouse = str(page.folder / "warehouse")
+    published = page.model.publish(warehouse).toPandas().sort_values("rank")
+    expected = {user: [item for item, _ in best] for user, best in page.by_user.items()}
+    assert published.groupby("user").item.agg(list).to_dict() == expected
+    new = spark.createDataFrame(
+        [(900, 4, 5.0), (900, 8, 5.0)], "user long, item long, rating double"
+    )
+    updated = BatchRecommender(warehouse).update(new, append=True)
+    assert updated.where("user = 900 AND origin = 'model'").count() == 10
+
+    tags = page.tagger.publish(warehouse, "tags", k=2)
+    assert tags.columns[:3] == ["user", "item", "tag"]
+    again = LHTDModel.fromWarehouse(warehouse, "tags").recommendForUserSubset(page.posts, 5)
+    assert sorted(again.collect()) == sorted(page.suggested.collect())
