@@ -52,8 +52,13 @@ class Csr(NamedTuple):
         """Only the entries that a mask keeps."""
         if kept.all():
             return self
-        before = np.concatenate(([0], np.cumsum(kept)))
-        return Csr(before[self.indptr], self.columns[kept], self.values[kept])
+        indptr, places = self.places_where(kept)
+        return Csr(indptr, self.columns.take(places, axis=0), self.values.take(places))
+
+    def places_where(self, kept: Array) -> tuple[Array, Array]:
+        """The ``indptr`` of the entries that a mask keeps, and where they are."""
+        places = np.flatnonzero(kept)
+        return places.searchsorted(self.indptr), places
 
     def take(self, rows: Array) -> "Csr":
         indptr, places = self.places_of(rows)

@@ -52,10 +52,10 @@ class History(NamedTuple):
 
     def take(self, rows: Array) -> History:
         indptr, places = self.entries.places_of(rows)
-        return History(indptr, *(column[places] for column in self[1:]))
+        return History(indptr, *(column.take(places) for column in self[1:]))
 
     def where(self, kept: Array) -> History:
         if kept.all():
             return self
-        before = np.concatenate(([0], np.cumsum(kept)))
-        return History(before[self.indptr], *(column[kept] for column in self[1:]))
+        indptr, places = self.entries.places_where(kept)
+        return History(indptr, *(column.take(places) for column in self[1:]))

@@ -54,7 +54,7 @@ def fixed_network() -> Network:
     linear[list(_FIXED)] = list(_FIXED.values())
     nothing = np.zeros(HIDDEN, np.float32)
     hidden = np.zeros((0, HIDDEN), np.float32)
-    return Network(np.empty(0, np.int64), linear, hidden, nothing, nothing, np.zeros(1, np.float32))
+    return Network(np.empty(0, np.int64), linear, hidden, nothing, nothing)
 
 
 def thinned(values: Array, items: Array, gains: Array, draws: Array) -> Examples:
@@ -121,7 +121,7 @@ def learned_network(examples: Examples, seed: int) -> Network:
     linear[used] = weights[:-2, -1] / spread
     hidden = np.ascontiguousarray(weights[:-2, :-1] / spread[:, None])
     bias, out = weights[-2, :-1] - mean @ hidden, weights[-1, :-1].copy()
-    return Network(used, linear, hidden, bias, out, fixed.offset)
+    return Network(used, linear, hidden, bias, out)
 
 
 def _gradient(weights: Array, x: Array, offsets: Array, targets: Array) -> Array:

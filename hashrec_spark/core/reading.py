@@ -47,13 +47,16 @@ class Reading:
 
     def kinds_of(self, history: History) -> Array:
         """A value speaks of the goal alone: a view with no quantity is still a view."""
-        kinds = np.array(self.kinds, np.uint8).take(history.events)
-        kinds[(kinds == LIKE) & ~self.is_like(history.values)] = DISLIKE
-        return kinds
+        kinds = self._types(history)
+        return kinds + ((kinds == LIKE) & ~self.is_like(history.values)) * np.uint8(DISLIKE)
+
+    def _types(self, history: History) -> Array:
+        table = bytes(self.kinds).ljust(256, b"\0")  # far faster than indexing by bytes
+        return np.frombuffer(history.events.tobytes().translate(table), np.uint8)
 
     def merged(self, history: History) -> Csr:
         """The goal's events, with repeats merged."""
-        goal = history.where(np.array(self.kinds).take(history.events) == LIKE)
+        goal = history.where(self._types(history) == LIKE)
         keys, merge = [goal.entries.rows, goal.items], Merge.SUM if self.counts else Merge.LATEST
         return group(len(goal.indptr) - 1, keys, goal.values, goal.times, merge)
 

@@ -22,7 +22,7 @@ SIGNALS = {
     "taste": _with_logs(f.TASTES, f.TASTES + 4, f.TASTES + 5),
     "recent_taste": _with_logs(f.TASTES + 1, f.TASTES + 2),
     "neighbours": _with_logs(t.FLAT, t.SLOW, t.FAST, t.LAST, 5, 6, 7, s.SECOND_HOP),
-    "next": _with_logs(*(s.NEXT + lane for lane in (t.FLAT, t.SLOW, t.FAST, t.LAST, 5, 6, 7))),
+    "next": _with_logs(*(s.NEXT + lane for lane in (t.FLAT, t.SLOW, t.FAST, t.LAST))),
     "attributes": [
         *_with_logs(s.ATTRIBUTE, *(f.ALIKE + lane for lane in (0, 1, 2, 3, 5, 6, 7))),
         f.ITEM + NEW,
@@ -31,7 +31,7 @@ SIGNALS = {
     "interest": [f.OWN + column for column in (3, 4, 5, 6, 7, 8, 11)],
     "repeat": [f.OWN + column for column in (0, 1, 2, 9, 10, 13)],
     "dislikes": [
-        *_with_logs(t.DISLIKED, s.NEXT + t.DISLIKED, f.ALIKE + t.DISLIKED, f.TASTES + 3),
+        *_with_logs(t.DISLIKED, f.ALIKE + t.DISLIKED, f.TASTES + 3),
         f.OWN + 12,
     ],
     "trust": _with_logs(s.TRUST),

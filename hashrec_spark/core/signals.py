@@ -20,10 +20,12 @@ from hashrec_spark.kernels.lanes import width
 from hashrec_spark.kernels.signals import GROUP, SUMS, Lookup
 
 _EVENTS = 1500  # of a user's latest
-_NEAR_USER, _NEAR_RECENT, _FROM_TABLES, _TRENDING = 0.5, 0.15, 0.5, 0.1  # shares of the depth
-_USERS_AT_ONCE = 16
+_NEAR, _FROM_TABLES, _TRENDING = 0.25, 0.45, 0.05  # shares of the depth
+_RECENTLY, _TRUSTED = 0.4, 400  # the last items' weight in the scan; choices read for a user
+_USERS_AT_ONCE = 48
 _SLOTS = 2**15
 _DIRECTIONS = np.array([timeline.FAST, timeline.SLOW, timeline.DISLIKED])
+_ALL_LANES, _FOUR_LANES = ((np.arange(GROUP) < count).astype("f4") for count in (GROUP, 4))
 _SAY = np.zeros(SUMS, np.float32)
 _SAY[:8] = 1, 0.7, 0.5, 0, 0.1, 0.3, 0.3, 0.3
 _SAY[8:12] = 0.2, 1, 1, 0.5
@@ -164,7 +166,10 @@ class Signals:
         lines.context[:, 4] = np.log2(spread + 1e-4)
         lines.context[:, 6] = 1 / np.maximum(np.linalg.norm(floats, axis=1), 1e-6)
         lines.context[:, 7] = 5 / np.sqrt(spread + 1e-12)
-        given = self._given(catalogue, lines, vectors, excluded, depth)
+        # One scan asks for the user's taste and, where there are times, for their last items too.
+        recently = _RECENTLY * bool(len(self.tables.following.columns))
+        query = floats * lines.context[:, 6:7] + np.float32(recently) * directions[:, 0]
+        given = self._given(catalogue, query, excluded, depth)
         given = given if also is None else np.hstack((given, also), dtype=np.int32)
         lookups, wanted = self.lookups(users, lines), round(depth * _FROM_TABLES)
         slots, sums = self.scratch(given.shape[1])
@@ -175,7 +180,8 @@ class Signals:
             ends = slice(start, start + _USERS_AT_ONCE + 1)
             mine, barred = (Csr(c.indptr[ends], c.columns, c.values) for c in (own, excluded))
             asked = tuple(
-                Lookup(Csr(a.indptr[ends], a.columns, a.values), w, t, g) for a, w, t, g in lookups
+                Lookup(Csr(a.indptr[ends], a.columns, a.values), w, t, g, n)
+                for a, w, t, g, n in lookups
             )
             found = signals.pool(
                 asked, mine, given[rows], barred, catalogue.eligible, _SAY, wanted, slots, sums
@@ -192,19 +198,12 @@ class Signals:
         room = min(_SLOTS, 2 * len(self.codes)) + 2 * _EVENTS + given
         return np.zeros(len(self.codes), np.int32), np.zeros((room, SUMS), np.float32)
 
-    def _given(
-        self, catalogue: Catalogue, lines: Timelines, vectors: Array, excluded: Csr, depth: int
-    ) -> Array:
-        """The nearest codes to the user and to their recent items, and what trends."""
-        scans = [(0, _NEAR_USER), (1, _NEAR_RECENT)][: 1 + bool(len(self.tables.following.columns))]
-        parts = []
-        for vector, share in scans:
-            codes = pack(self.embedding(vectors[:, vector], is_query=True))
-            parts.append(
-                topk.nearest(catalogue.codes, codes, round(depth * share) + 1, excluded)[0]
-            )
+    def _given(self, catalogue: Catalogue, query: Array, excluded: Csr, depth: int) -> Array:
+        """The nearest codes, and what trends."""
+        codes = pack(self.embedding(query, is_query=True))
+        parts = [topk.nearest(catalogue.codes, codes, round(depth * _NEAR) + 1, excluded)[0]]
         common = catalogue.common[: round(depth * _TRENDING) + 1]
-        parts.append(np.broadcast_to(common, (len(vectors), len(common))))
+        parts.append(np.broadcast_to(common, (len(query), len(common))))
         return np.hstack(parts, dtype=np.int32)
 
     def lookups(self, users: Users, lines: Timelines) -> tuple[Lookup, ...]:
@@ -225,12 +224,16 @@ class Signals:
         numbers = np.searchsorted(tables.traits, users.traits.columns).astype(np.int32)
         traits = users.traits._replace(columns=numbers, values=np.ones(len(numbers), np.float32))
         traits = traits.where(np.append(tables.traits, -1)[numbers] == users.traits.columns)
+        trusted = whole_rows(users.trustees, users.choices, signals.TRUST)
+        trusted.asked.values[:] = (_TRUSTED / np.maximum(users.trustees.lengths, 1) + 4)[
+            users.trustees.rows
+        ]
         return (
-            Lookup(asked, lines.weights, tables.neighbours, signals.NEIGHBOURS),
-            Lookup(followed, lines.weights, tables.following, signals.NEXT),
+            Lookup(asked, lines.weights, tables.neighbours, signals.NEIGHBOURS, _ALL_LANES),
+            Lookup(followed, lines.weights, tables.following, signals.NEXT, _FOUR_LANES),
             whole_rows(tokens, tables.by_attribute, signals.ATTRIBUTE),
             whole_rows(traits, tables.by_trait, signals.SEGMENT),
-            whole_rows(users.trustees, users.choices, signals.TRUST),
+            trusted,
         )
 
 
@@ -238,4 +241,6 @@ def whole_rows(asked: Csr, table: Csr, lane: int) -> Lookup:
     weights = np.zeros((len(asked.values), GROUP), np.float32)
     weights[:, lane % GROUP] = asked.values
     everything = np.full(len(asked.values), 2**20, np.float32)
-    return Lookup(asked._replace(values=everything), weights, table, lane - lane % GROUP)
+    return Lookup(
+        asked._replace(values=everything), weights, table, lane - lane % GROUP, _ALL_LANES
+    )

@@ -6,6 +6,7 @@ import numpy as np
 
 from hashrec_spark.arrays import Array, Csr
 from hashrec_spark.kernels.jit import jit
+from hashrec_spark.kernels.lanes import prefetch
 
 _WINDOW = 10  # events between two visits that still make a pair
 _LONGEST_VISIT = 100
@@ -77,20 +78,29 @@ def pair_rows(
     for row in range(len(widths)):
         count, itself = 0, 0
         for anchor in range(anchors.indptr[row], anchors.indptr[row + 1]):
+            # The histories lie far apart, so fetch those of the next anchors meanwhile.
+            later = min(anchor + 12, len(anchors.rows) - 1)
+            prefetch(histories.indptr, anchors.rows[later])
+            prefetch(weights, anchors.rows[later])
+            later = min(anchor + 6, len(anchors.rows) - 1)
+            near = anchors.entries[later] - 12 if ordered else histories.indptr[anchors.rows[later]]
+            for line in range(0, 32 if ordered else 64, 16):
+                prefetch(items, near + line)
+                prefetch(back, near + line if ordered else 0)
             user, entry = anchors.rows[anchor], anchors.entries[anchor]
             start, stop, itself = histories.indptr[user], histories.indptr[user + 1], items[entry]
-            weight, within = weights[user], np.float32(0)
+            weight = weights[user]
             if ordered:
                 start, stop, visit = _window(back, start, stop, entry)
-                within = np.float32((1 + _BACKWARDS) / 2 * 3 / (visit + 1))
+                weight = np.float32((1 + _BACKWARDS) / 2 * 3 / (visit + 1))
             for other in range(start, stop):
-                item = np.uint64(items[np.uint64(other)])
+                item, added = np.uint64(items[np.uint64(other)]), weight
                 if ordered:
                     gap = back[entry] - back[np.uint64(other)]
-                    weight = within if gap == 0 else np.float32(1 if gap > 0 else -_BACKWARDS) / gap
+                    added = weight if gap == 0 else np.float32(1 if gap > 0 else -_BACKWARDS) / gap
                 touched[np.uint64(count)] = item
                 count += sums[item] == 0
-                sums[item] += weight
+                sums[item] += added
         sums[itself] = 0
         for at in range(count):
             item = np.uint64(touched[at])
@@ -105,6 +115,12 @@ def pair_rows(
 @jit
 def _window(back: Array, first: int, end: int, entry: int) -> tuple[int, int, int]:
     """The whole visits near an entry, and the size of its own. One that is too long ends them."""
+    low, high = max(entry - _WINDOW, first), min(entry + _WINDOW + 1, end)
+    ties = 0
+    for at in range(max(low, first + 1), min(high + 1, end)):
+        ties += back[np.uint64(at)] == back[np.uint64(at - 1)]
+    if not ties:
+        return low, high, 1
     start, stop = _visit(back, first, end, entry)
     if stop - start > _LONGEST_VISIT:
         return entry, entry, 1

@@ -1,6 +1,6 @@
 """The numbers that the blend sees of a candidate, and the small network that scores them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,24 +27,22 @@ LOGS = TASTES + GROUP
 ITEM, OWN, USER, FEATURES = 2 * LOGS, 2 * LOGS + 16, 2 * LOGS + 32, 2 * LOGS + 40
 FLOOR = 0.02
 VECTORS = 4
-HIDDEN = 24
+HIDDEN = 16
 
 _G, _S, _L, _16, _H = (width(n) for n in (GROUP, SUMS, LOGS, 16, HIDDEN))
 _ALIKE_ITEMS = 60
 
 
 class Network(NamedTuple):
-    """``linear . x + out . max(0, x hidden + bias) + offset``, where x is the ``used`` features."""
+    """``linear . x + out . max(0, x hidden + bias)``, where x is the ``used`` features."""
 
     used: Array
     linear: Array
-    """(FEATURES,), zero for those that are not used."""
+    """(FEATURES,), of which the plain sums and the user's own features play no part."""
     hidden: Array
     """(used, HIDDEN)."""
     bias: Array
     out: Array
-    offset: Array
-    """(1,)."""
 
 
 @jit
@@ -151,22 +149,29 @@ def assemble(
 @jit
 def logits(features: Array, found: Array, network: Network) -> Array:
     """(n, c), and minus infinity where ``found`` has no candidate."""
-    used, linear, hidden, bias, out, offset = network
+    used, linear, hidden, bias, out = network
     result = np.full(found.shape, -np.inf, np.float32)
     for user in range(len(found)):
         count, x = (found[user] >= 0).sum(), features[user]
-        for a in range(0, count, 3):  # three at a time keep the multipliers busy
-            b, c = min(a + 1, count - 1), min(a + 2, count - 1)
-            first = second = third = load(bias, 0, _H)
+        for a in range(0, count, 4):  # four at a time keep the multipliers busy
+            b, c, d = min(a + 1, count - 1), min(a + 2, count - 1), min(a + 3, count - 1)
+            first = second = third = fourth = load(bias, 0, _H)
             for row in range(len(used)):
                 weights, at = load(hidden, row * HIDDEN, _H), np.uint64(used[row])
                 first = first + weights * x[np.uint64(a), at]
                 second = second + weights * x[np.uint64(b), at]
                 third = third + weights * x[np.uint64(c), at]
-            for column, sums in ((a, first), (b, second), (c, third)):
-                line = zeros(_G)
-                for step in range(0, FEATURES, GROUP):
-                    line = line + load(x, column * FEATURES + step, _G) * load(linear, step, _G)
-                curved = maximum(sums, zeros(_H)) * load(out, 0, _H)
-                result[user, column] = total(line) + total(curved) + offset[0]
+                fourth = fourth + weights * x[np.uint64(d), at]
+            result[user, a] = _logit(x, a, first, linear, out)
+            result[user, b] = _logit(x, b, second, linear, out)
+            result[user, c] = _logit(x, c, third, linear, out)
+            result[user, d] = _logit(x, d, fourth, linear, out)
     return result
+
+
+@jit
+def _logit(x: Array, column: int, sums: Any, linear: Array, out: Array) -> Any:
+    both = maximum(sums, zeros(_H)) * load(out, 0, _H)
+    for step in range(SUMS, FEATURES - GROUP, HIDDEN):
+        both = both + load(x, column * FEATURES + step, _H) * load(linear, step, _H)
+    return total(both)

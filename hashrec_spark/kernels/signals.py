@@ -1,6 +1,6 @@
 """Pool each user's candidates, and work out the signals of each.
 
-A candidate's signals are groups of eight floats. The first three groups are sums over table rows,
+A candidate's signals are groups of eight floats. The first two groups are sums over table rows,
 as shares of the best sum among the items that the user has not met. So a signal depends on the
 user and the item, and never on what the filters have left.
 """
@@ -10,18 +10,18 @@ from typing import NamedTuple
 import numpy as np
 
 from hashrec_spark.arrays import Array, Csr
-from hashrec_spark.kernels.cooccurrence import BINS, greatest, threshold
+from hashrec_spark.kernels.cooccurrence import BINS, threshold
 from hashrec_spark.kernels.jit import jit
 from hashrec_spark.kernels.lanes import load, maximum, prefetch, store, total, width, zeros
 
 GROUP = 8
-NEIGHBOURS, NEXT, OTHERS = 0, 8, 16
-"""Where each group of sums starts."""
-TRUST, SEGMENT, ATTRIBUTE, SECOND_HOP = range(OTHERS, OTHERS + 4)
-SUMS = 24
+NEIGHBOURS, NEXT = 0, 8
+"""Where each group of sums starts. What comes next has only the first four weightings."""
+TRUST, SEGMENT, ATTRIBUTE, SECOND_HOP = range(12, 16)
+SUMS = 16
 
 _G, _S = width(GROUP), width(SUMS)
-_SEEDS = 24
+_SEEDS, _HOP = 12, 48  # the second hop starts from this many items, and reads this much of a row
 
 
 class Lookup(NamedTuple):
@@ -33,6 +33,8 @@ class Lookup(NamedTuple):
     """float32 (entries, GROUP)."""
     table: Csr
     group: int
+    lanes: Array
+    """float32 (GROUP,): 1 for each weight that counts."""
 
 
 def padded(lookups: tuple[Lookup, ...]) -> tuple[Lookup, ...]:
@@ -64,9 +66,9 @@ def pool(
     found, entries = np.full((users, most), -1, np.int32), np.full((users, most), -1, np.int32)
     shares = np.empty((users, most, SUMS), np.float32)
     bests = np.empty((users, SUMS), np.float32)
-    touched, labels = np.empty(room, np.int32), np.empty(room, np.int32)
-    keys, ranked = np.empty(room, np.float32), np.empty(room, np.float32)
-    bins, spare = np.empty(BINS, np.int32), np.empty(room, np.int64)
+    touched, keys = np.empty(room, np.int32), np.empty(room, np.float32)
+    labels, ranked = np.empty(_SEEDS, np.int32), np.empty(_SEEDS, np.float32)
+    bins, passed = np.empty(BINS, np.int32), np.empty(room, np.int32)
     scale, neighbours = np.empty(SUMS, np.float32), lookups[0].table
     for user in range(users):
         # Slot 0 stands for every item that has none, and the user's own items have the next.
@@ -75,12 +77,15 @@ def pool(
             slots[item], touched[count] = count, item
             count += 1
         strangers = count
-        for asked, weights, table, group in lookups:
+        for asked, weights, table, group, lanes in lookups:
+            used = load(lanes, 0, _G)
             for entry in range(asked.indptr[user], asked.indptr[user + 1]):
-                ahead = table.indptr[asked.columns[min(entry + 2, len(asked.columns) - 1)]]
+                prefetch(table.indptr, asked.columns[min(entry + 12, len(asked.columns) - 1)])
+                ahead = table.indptr[asked.columns[min(entry + 5, len(asked.columns) - 1)]]
                 prefetch(table.columns, ahead)
                 prefetch(table.values, ahead)
-                row, weight = asked.columns[entry], load(weights, entry * GROUP, _G)
+                prefetch(table.values, ahead + 16)
+                row, weight = asked.columns[entry], load(weights, entry * GROUP, _G) * used
                 start = table.indptr[row]
                 stop = min(table.indptr[row + 1], start + np.int64(asked.values[entry]))
                 for at in range(start, min(stop, start + room - 1 - count - given.shape[1])):
@@ -91,7 +96,7 @@ def pool(
                     count += fresh
                     place = slot * SUMS + group
                     store(sums, place, load(sums, place, _G) + weight * table.values[np.uint64(at)])
-        best = zeros(_S)
+        reached, best = count, zeros(_S)
         for slot in range(strangers, count):
             best = maximum(best, load(sums, slot * SUMS, _S))
         store(scale, 0, best)
@@ -103,22 +108,35 @@ def pool(
             keys[slot] = total(load(sums, slot * SUMS, _S) * weighed)
         for slot in range(1, strangers):
             keys[slot] += own.values[first + slot - 1]
-        for at in range(count - strangers):
-            ranked[at], labels[at] = keys[strangers + at], touched[strangers + at]
-        seeds = greatest(ranked, labels, count - strangers, _SEEDS, bins, spare)
+        seeds, bar = 0, np.float32(0)
+        for slot in range(strangers, count):
+            if keys[slot] > bar:
+                place = min(seeds, _SEEDS - 1)
+                while place and ranked[place - 1] < keys[slot]:
+                    ranked[place], labels[place] = ranked[place - 1], labels[place - 1]
+                    place -= 1
+                ranked[place], labels[place], seeds = (
+                    keys[slot],
+                    touched[slot],
+                    min(seeds + 1, _SEEDS),
+                )
+                bar = ranked[_SEEDS - 1] if seeds == _SEEDS else bar
         for item in given[user]:
             if item >= 0 and slots[item] == 0:
                 slots[item], touched[count], keys[count] = count, item, 0
                 count += 1
+        highest = np.float32(0)
         for seed in range(seeds):
-            row = labels[seed]
-            for at in range(neighbours.indptr[row], neighbours.indptr[row + 1]):
-                slot = np.uint64(slots[np.uint64(neighbours.columns[np.uint64(at)])])
-                sums[slot, SECOND_HOP] += ranked[seed] * neighbours.values[np.uint64(at)]
-        highest = np.float32(1e-30)
-        for slot in range(strangers, count):
-            highest = max(highest, sums[slot, SECOND_HOP] * (keys[slot] > 0))
-        scale[SECOND_HOP] = 1 / highest if seeds and highest > 1e-30 else 0
+            start = neighbours.indptr[labels[seed]]
+            for at in range(start, min(start + _HOP, neighbours.indptr[labels[seed] + 1])):
+                slot = slots[np.uint64(neighbours.columns[np.uint64(at)])]
+                added = (
+                    sums[np.uint64(slot), SECOND_HOP]
+                    + ranked[seed] * neighbours.values[np.uint64(at)]
+                )
+                sums[np.uint64(slot), SECOND_HOP] = added
+                highest = max(highest, added * ((slot >= strangers) & (slot < reached)))
+        scale[SECOND_HOP] = 1 / highest if highest > 1e-30 else 0
 
         for slot in range(1, count):
             keys[slot] = keys[slot] if eligible[np.uint64(touched[slot])] else -1
@@ -131,10 +149,14 @@ def pool(
                 taken += 1
         bits = keys.view(np.int32)
         least = threshold(bits, count, wanted, bins)
+        held = 0
+        for slot in range(1, count):
+            passed[np.uint64(held)] = slot
+            held += bits[slot] >= least
         for low, high in ((least + 2**20, 2**31), (least, least + 2**20)):  # the last step last
-            for slot in range(1, count):
-                if low <= bits[slot] < high and taken < most:
-                    found[user, taken] = touched[slot]
+            for at in range(held):
+                if low <= bits[passed[at]] < high and taken < most:
+                    found[user, taken] = touched[passed[at]]
                     taken += 1
         for at in range(taken):
             slot = slots[found[user, at]]

@@ -26,7 +26,6 @@ from hashrec_spark.layout import ITEM, USER
 
 _RECIPES = [Recipe(by_length=0.6, by_row=0.7, by_column=0.3), Recipe(ordered=True, by_column=0.45)]
 _ENTRIES, _WIDEST = 3e6, 400  # of both tables together; of one row
-_FOLLOWED = 1000  # of a user's latest events
 _LEAST_SEGMENT, _EVENTS_A_TRAIT = 20, 50
 
 
@@ -105,7 +104,7 @@ def _histories(visible: Visible, survey: Survey, block: Block) -> list[Histories
     distinct = history.where(timeline.last_of_each(history.entries))
     found = [visible.latest(distinct, survey.paired).entries]
     if survey.timed:
-        history = visible.latest(history, _FOLLOWED)
+        history = visible.latest(history, survey.followed)
         found.append(
             history.entries._replace(values=timeline.places_back(history.indptr, history.times))
         )

@@ -21,8 +21,8 @@ _USERS, _EVENTS = 20_000, 1_000_000  # about the most that the sample holds
 _EXAMPLES, _ENOUGH_RETURNING = 8000, 1000  # users
 _LATEST_SHARES = (0.005, 0.01, 0.02, 0.03, 0.05, 0.07)  # of the events, to hold out by date
 _RECENCY = (0.25, 40, 0.35)
-_PAIRS, _PAIRS_AN_EVENT = 3e8, 20  # what the neighbours may cost
-_READS, _FEWEST_READS, _MOST_READS = 2e8, 2000, 10_000  # for all users; for one
+_PAIRS, _FOLLOWED = 2e8, 6e6  # what the two tables may cost, down to 50 events a user
+_READS, _FEWEST_READS, _MOST_READS = 1.5e8, 1200, 10_000  # for all users; for one
 _TRAITS = 1024
 _LOW = 0.3  # of a rating scale
 
@@ -36,7 +36,8 @@ class Survey:
     span: float
     """From the first event to the last, outliers aside; 0 unless all users share one calendar."""
     paired: int
-    """How many of a user's latest events are paired for the neighbours."""
+    followed: int
+    """How many of a user's latest events make the neighbours, and the table of what follows."""
     reads: int
     """As ``Signals`` has it."""
     traits: Array
@@ -67,7 +68,6 @@ def survey(data: Data, settings: DTMFSettings) -> Survey:
         examples = max(_ENOUGH_RETURNING - returning, 0)
         if returning >= _EXAMPLES:
             break
-    budget = max(_PAIRS / scale, _PAIRS_AN_EVENT * lengths.sum())
     limits = (1000, 700, 500, 300, 200, 150, 100, 70)
     traits, counts = np.unique(np.concatenate(tokens), return_counts=True)
     return Survey(
@@ -76,7 +76,8 @@ def survey(data: Data, settings: DTMFSettings) -> Survey:
         timed,
         now,
         span,
-        next((n for n in limits if np.square(np.minimum(lengths, n)).sum() <= budget), 50),
+        next((n for n in limits if scale * np.square(np.minimum(lengths, n)).sum() <= _PAIRS), 50),
+        next((n for n in limits if scale * np.minimum(lengths, n).sum() <= _FOLLOWED), 50),
         int(np.clip(_READS / users, _FEWEST_READS, _MOST_READS)),
         np.sort(traits[np.argsort(-counts, kind="stable")[: min(np.sum(counts >= 5), _TRAITS)]]),
     )

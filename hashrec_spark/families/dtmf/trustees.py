@@ -24,7 +24,7 @@ from hashrec_spark.kernels.topk import Catalogue
 from hashrec_spark.layout import ITEM, USER
 
 CHOICES = 64
-"""How many of a trustee's likes vote."""
+"""How many of a trustee's likes vote: the most popular of their latest."""
 # A lone trustee's vote is worth the likes of this share of all users, and at least this share of
 # the most popular item's. So it says most where popularity says least.
 _VOTE_IN_USERS, _LEAST_VOTE = 0.06, 0.5
@@ -40,7 +40,7 @@ class Choices(NamedTuple):
     def of(
         cls, data: Data, visible: Visible, popularity: Sharded, likes: Sharded | None = None
     ) -> Choices:
-        """Of all trustees or, given each user's ``likes``, of those whom a user with none trusts."""
+        """Of all trustees or, given the users' ``likes``, of those trusted by users with none."""
         users = data.spaces[USER]
         trusted = users.occurs_in(TRUST, column=1) & (likes is None)
         for trustees in (
@@ -180,7 +180,7 @@ def _trusted_by_the_cold(likes: Sharded, block: Block) -> Array:
 
 def _choices_of(slots: Sharded, popularity: Sharded, visible: Visible, block: Block) -> Array:
     wanted = np.flatnonzero(slots.slice(block.span.start, block.span.stop) >= 0)
-    history = visible(block).take(wanted)
+    history = visible.latest(visible(block), 2 * CHOICES).take(wanted)
     history = history.where(visible.reading.kinds_of(history) == LIKE)
     likes = history.entries.where(last_of_each(history.entries))
     items = np.argsort(-popularity.whole(), kind="stable")
