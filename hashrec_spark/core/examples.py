@@ -87,7 +87,7 @@ class Trial:
         sample, signals = sample.where(self._drawn(sample, _JUDGING, _JUDGED)), self.side.signals
         sample = sample._replace(chosen=sample.chosen.where(~sample.repeats))
         sample, found = sample.where(sample.chosen.lengths > 0), []
-        popular = _gains(sample.chosen, first_allowed(_by_popularity(signals), sample.seen, _K))
+        popular = _gains(sample.chosen, first_allowed(signals.by_popularity, sample.seen, _K))
         discounts = 1 / np.log2(np.arange(_K) + 2)
         ideal = np.cumsum(discounts)[np.minimum(sample.chosen.lengths, _K) - 1]
         for pooled, gains in _pooled(signals, signals.listed, sample):
@@ -132,12 +132,8 @@ class Trial:
         return replace(signals, tables=tables, codes=codes, factors=factors), posing
 
 
-def _by_popularity(signals: Signals) -> Array:
-    return np.argsort(-signals.tables.features[:, POPULARITY], kind="stable").astype(np.int32)
-
-
 def _pooled(signals: Signals, eligible: Array, sample: Sample) -> Iterator[tuple[Pooled, Array]]:
-    order = _by_popularity(signals)
+    order = signals.by_popularity
     catalogue = signals.catalogue(order[eligible[order]])
     for pooled in signals.pooled(catalogue, sample.users, sample.seen, _DEPTH):
         rows = np.arange(len(sample.hashes))[pooled.rows]

@@ -15,16 +15,17 @@ from hashrec_spark.core.blend import Blend
 from hashrec_spark.core.candidates import Queries, Scorer
 from hashrec_spark.core.fold_in import Solver, user_codes
 from hashrec_spark.core.history import History
-from hashrec_spark.core.item_tables import ItemTables
+from hashrec_spark.core.item_tables import NEW, ItemTables
 from hashrec_spark.core.nearest import Nearest, Vectors, first_bits
 from hashrec_spark.core.reading import Reading
 from hashrec_spark.core.signals import Signals, Users
 from hashrec_spark.kernels.embedding import Embedding
-from hashrec_spark.kernels.features import Network
+from hashrec_spark.kernels.features import ITEM, Network
 from hashrec_spark.kernels.topk import Catalogue, catalogue
 
 TABLES, NETWORKS, SOLVER = "tables.", "networks.", "solver."
 """How the names of each part's arrays start."""
+LIFT = "lift_of_new"
 
 
 @dataclass(frozen=True)
@@ -71,9 +72,14 @@ class ItemSide:
         """Of items for users."""
         if not (rerank and blends(self.arrays)):
             return self._nearest(self.embedding.bits, rerank, cosine=False)
+        return Blend(self.signals, self.network(exclude_seen), vote)
+
+    def network(self, exclude_seen: bool) -> Network:
         networks = within(self.arrays, NETWORKS)
         own = (not exclude_seen and within(networks, "repeats.")) or within(networks, "unseen.")
-        return Blend(self.signals, Network(**own), vote)
+        linear = np.array(own["linear"])
+        linear[ITEM + NEW] += self.details.get(LIFT, 0)
+        return Network(**own | {"linear": linear})
 
     def queries(self, history: History, traits: Csr, rerank: bool = True) -> tuple[Queries, Csr]:
         """Fold in users whom the model need never have met. Also return what they have seen."""

@@ -48,7 +48,8 @@ class Reading:
     def kinds_of(self, history: History) -> Array:
         """A value speaks of the goal alone: a view with no quantity is still a view."""
         kinds = self._types(history)
-        return kinds + ((kinds == LIKE) & ~self.is_like(history.values)) * np.uint8(DISLIKE)
+        disliked = (kinds == LIKE) & ~self.is_like(history.values)
+        return np.asarray(kinds + disliked * np.uint8(DISLIKE))
 
     def _types(self, history: History) -> Array:
         table = bytes(self.kinds).ljust(256, b"\0")  # far faster than indexing by bytes

@@ -105,6 +105,10 @@ class Signals:
         return np.asarray(self.tables.features[:, [POPULARITY, NEW]].any(axis=1))
 
     @cached_property
+    def by_popularity(self) -> Array:
+        return np.argsort(-self.tables.features[:, POPULARITY], kind="stable").astype(np.int32)
+
+    @cached_property
     def shares(self) -> Array:
         """Each item's users, over the most popular item's."""
         users = np.exp2(self.tables.features[:, POPULARITY]) - 1

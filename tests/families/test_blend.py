@@ -54,7 +54,7 @@ def test_the_next_item_comes_first(dated):
     rows = walks(dated=dated)
     model = fit(rows)
     following = (rows.groupby("user").item.last() + 1) % 150
-    assert (lists(model, k=1).set_index("user").item == following).mean() > 0.95
+    assert (lists(model, k=1).set_index("user").sort_index().item == following).mean() > 0.95
     figures = model[1].figures["blend"]
     assert figures["ndcg"] > figures["factors"] > figures["popularity"]
     assert sum(figures["shares"].values()) == pytest.approx(1, abs=0.01)
@@ -137,12 +137,13 @@ def test_one_absurd_value_counts_as_the_greatest_usual_one(layout, absurd, objec
 def test_new_items_reach_the_users_who_want_them():
     numbers = np.arange(168)
     items = pa.table({"item": numbers, "genre": [f"genre {n % 4}" for n in numbers]})
-    model = fit(tastes(each=30), items=items)
+    model = fit(tastes(), items=items)
     found = lists(model, explain=True)
     new = found[found.item >= 160]
     assert set(new.origin) == {"new"}
     assert set(found[found.item < 160].origin) == {"model"}
-    assert new.item.nunique() == 8
+    assert 0.01 < len(new) / len(found) < 0.16
+    assert set(new.item % 4) == {0, 1, 2, 3}
     assert (new.item % 4 == new.user % 4).all()
     similar = lists(model, mode="similar_items").query("user == 160")
     assert (similar.item.astype(int) % 4 == 0).all()

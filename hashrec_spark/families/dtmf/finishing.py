@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from hashrec_spark.arrays import Array, Csr
 from hashrec_spark.core import content
-from hashrec_spark.core.item_side import NETWORKS, SOLVER, TABLES, ItemSide, prefixed, within
+from hashrec_spark.core.exposure import lift_of_new
+from hashrec_spark.core.history import History
+from hashrec_spark.core.item_side import LIFT, NETWORKS, SOLVER, TABLES, ItemSide, prefixed, within
+from hashrec_spark.core.item_tables import NEW
+from hashrec_spark.core.signals import Users
 from hashrec_spark.engine.base import Shared, one_thread
 from hashrec_spark.engine.packing import Block
 from hashrec_spark.engine.sharded import Sharded
@@ -16,18 +21,20 @@ from hashrec_spark.families.base import CODES, LIKES, Parameters
 from hashrec_spark.families.data import INTERACTIONS
 from hashrec_spark.families.dtmf import item_tables
 from hashrec_spark.families.dtmf.alternation import Alternation, Chooser
-from hashrec_spark.families.dtmf.item_side import PLACE
+from hashrec_spark.families.dtmf.item_side import DETAILS, PLACE, as_details
 from hashrec_spark.families.dtmf.sides import FACTORS, USERS
 from hashrec_spark.layout import ITEM, USER
 
 _USERS_AT_ONCE = 4096
 
 
-def finished(state: Alternation, shared: dict[str, Array], attributes: Csr) -> Parameters:
+def finished(
+    state: Alternation, shared: dict[str, Array], details: dict[str, Any], attributes: Csr
+) -> Parameters:
     """``shared`` has the blend's networks, if there is a blend. ``attributes`` are TF-IDF rows."""
     data, entities, embedding = state.data, dict(state.arrays), state.embedding
     if embedding is None:
-        return Parameters(entities, shared)
+        return Parameters(entities, shared | {DETAILS: as_details(details)})
     items = {name: entities[ITEM, name].whole() for name in (FACTORS, CODES, LIKES)}
     if state.neighbours is None:  # else links have drawn the codes together, and they must stay so
         side = data.engine.share(ItemSide(items | embedding._asdict(), {}))
@@ -35,14 +42,26 @@ def finished(state: Alternation, shared: dict[str, Array], attributes: Csr) -> P
         codes = data.blocks.map(partial(_user_codes, side, *own), own[1].nbytes)
         entities[USER, CODES] = Sharded.of(data.engine, codes)
         side.release()
+    shared, details = shared | prefixed(state.solver()._asdict(), SOLVER), details | {LIFT: 0}
     if within(shared, NETWORKS):
         tables = item_tables.build(data, state.packed.survey, attributes, None)
         with one_thread():
             both = content.with_new_items(tables, embedding, items[FACTORS], items[CODES])
         arrays = {FACTORS: both[0], CODES: both[1], PLACE: np.arange(len(both[0]), dtype=np.int32)}
         entities |= {(ITEM, n): Sharded.of(data.engine, [rows]) for n, rows in arrays.items()}
-        shared = shared | prefixed(tables.arrays(), TABLES)
-    return Parameters(entities, shared | prefixed(state.solver()._asdict(), SOLVER))
+        shared |= prefixed(tables.arrays(), TABLES)
+        if tables.features[:, NEW].any():
+            arrays["hashes"] = data.spaces[ITEM].hashes.whole()
+            details[LIFT] = _lift(ItemSide(shared | arrays, details), state.packed.survey.sample)
+    return Parameters(entities, shared | {DETAILS: as_details(details)})
+
+
+def _lift(side: ItemSide, sample: History) -> float:
+    with one_thread():
+        factors, seen = side.factors(sample)
+        nothing = Csr.empty(len(factors))
+        users = Users(sample, factors, nothing, nothing, nothing)
+        return lift_of_new(side.signals, side.network(exclude_seen=True), users, seen)
 
 
 def _user_codes(

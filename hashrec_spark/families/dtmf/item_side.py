@@ -31,7 +31,7 @@ def details_of(model: Parameters) -> dict[str, Any]:
 
 
 def as_details(details: Mapping[str, Any]) -> Array:
-    return np.frombuffer(json.dumps(details, default=asdict).encode(), np.uint8)
+    return np.frombuffer(json.dumps(details).encode(), np.uint8)
 
 
 def reading_of(layout: Layout, model: Parameters, trained: DTMFSettings) -> Reading:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from hashrec_spark.engine.packing import Block
 from hashrec_spark.families.data import INTERACTIONS, Data, history_of, is_goal, traits_of
 from hashrec_spark.families.dtmf.settings import DTMFSettings
 from hashrec_spark.kernels.timeline import EVIDENCE, KINDS, LIKE
-from hashrec_spark.layout import USER
+from hashrec_spark.layout import USER, Layout
 
 _USERS, _EVENTS = 20_000, 1_000_000  # about the most that the sample holds
 _EXAMPLES, _ENOUGH_RETURNING = 8000, 1000  # users
@@ -23,7 +24,7 @@ _LATEST_SHARES = (0.005, 0.01, 0.02, 0.03, 0.05, 0.07)  # of the events, to hold
 _RECENCY = (0.25, 40, 0.35)
 _PAIRS, _FOLLOWED = 2e8, 6e6  # what the two tables may cost, down to 50 events a user
 _READS, _FEWEST_READS, _MOST_READS = 1.5e8, 1200, 10_000  # for all users; for one
-_TRAITS = 1024
+_TRAITS, _KEPT = 1024, 1000
 _LOW = 0.3  # of a rating scale
 
 
@@ -42,6 +43,13 @@ class Survey:
     """As ``Signals`` has it."""
     traits: Array
     """The commonest tokens of the profiles, ascending."""
+    sample: History
+    """Some users, drawn at random."""
+
+    def details(self, layout: Layout, now: int) -> dict[str, Any]:
+        """What an ``ItemSide`` needs of this."""
+        known = {"events": layout.events, "clock": (now, self.span), "reads": self.reads}
+        return {"reading": asdict(self.reading), **known}
 
     def now_under(self, holdout: Holdout | None) -> int:
         return min(self.now, holdout.cut) if holdout else self.now
@@ -80,6 +88,7 @@ def survey(data: Data, settings: DTMFSettings) -> Survey:
         next((n for n in limits if scale * np.minimum(lengths, n).sum() <= _FOLLOWED), 50),
         int(np.clip(_READS / users, _FEWEST_READS, _MOST_READS)),
         np.sort(traits[np.argsort(-counts, kind="stable")[: min(np.sum(counts >= 5), _TRAITS)]]),
+        sample.take(np.arange(0, len(lengths), len(lengths) // _KEPT + 1)),
     )
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
 from functools import cached_property, partial
 from typing import Any
 
@@ -112,7 +111,7 @@ class DTMFTrainer(Trainer):
         if not self.settings.relaxed_iterations:
             arrays = {k: rows for k, rows in state.arrays.items() if not k[1].endswith(FACTORS)}
             return Parameters(arrays, shared)
-        return finished(state, shared, self._attributes)
+        return finished(state, shared, self._details(survey.now), self._attributes)
 
     def check(self) -> dict[str, Any]:
         items = self.state.moments[ITEMS].first(self.settings.bits)
@@ -142,13 +141,8 @@ class DTMFTrainer(Trainer):
         return content.tf_idf(self.state.data.attributes())
 
     def _details(self, now: int) -> dict[str, Any]:
-        survey = self.state.packed.survey
-        return {
-            "reading": asdict(survey.reading),
-            "events": self.state.data.layout.events,
-            "clock": (now, survey.span),
-            "reads": survey.reads,
-            "blend": self.figures,
+        return self.state.packed.survey.details(self.state.data.layout, now) | {
+            "blend": self.figures
         }
 
     def _embedding(self) -> Embedding:

@@ -15,7 +15,7 @@ from hashrec_spark.families.data import Data
 from hashrec_spark.families.dtmf import starts
 from hashrec_spark.families.dtmf.alternation import Alternation
 from hashrec_spark.families.dtmf.finishing import finished
-from hashrec_spark.families.dtmf.item_side import DETAILS, as_details, details_of, reading_of
+from hashrec_spark.families.dtmf.item_side import details_of, reading_of
 from hashrec_spark.families.dtmf.settings import DTMFSettings
 from hashrec_spark.families.dtmf.sides import ITEMS, Packed
 from hashrec_spark.families.dtmf.trainer import embedding_of
@@ -64,10 +64,9 @@ def fold_in(data: Data, settings: DTMFSettings, model: Parameters) -> Fitted:
     state.begin(starts.Kept(codes, first_codes), discrete=True)
     for _ in range(min(settings.iterations, _SWEEPS)):
         state.sweep(discrete=True)
-    survey, shared = state.packed.survey, dict(model.shared)
-    clock = {"reading": survey.reading, "clock": (survey.now, survey.span)}
-    shared[DETAILS] = as_details(details_of(model) | clock | {"events": data.layout.events})
-    return Fitted(finished(state, shared, content.tf_idf(data.attributes())), figures)
+    survey, attributes = state.packed.survey, content.tf_idf(data.attributes())
+    details = details_of(model) | survey.details(data.layout, survey.now)
+    return Fitted(finished(state, model.shared, details, attributes), figures)
 
 
 def _rows(mask: Sharded, span: Span) -> Array:
