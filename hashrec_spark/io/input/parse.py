@@ -113,12 +113,13 @@ class _Parser:
 
     def _as_id(self, role: str) -> Column:
         cell, kind, where = self._cell(role)
-        return ids.to_id(F.col(cell), kind, where)
+        found, request = ids.to_id(F.col(cell), kind, where), self.request
+        if kind == "string" and (role, USER) == (request.roles.ids[0], request.keys[0]):
+            return F.when(F.col(cell).between("0", "A") | cells.is_filled(cell, kind), found)
+        return found
 
     def _id(self, key: str, role: str, as_text: bool, integer: bool) -> None:
         (cell, kind, _), found, own = self._cell(role), self._as_id(role), F.col(key)
-        if key == USER and kind == "string":
-            found = F.when((F.col(cell) < "A") | cells.is_filled(cell, kind), found)
         guest = self.request.has_guests and key == USER
         self.faults.append((own.isNull(), Fault.GUEST if guest else Fault.MISSING_ID, role))
         if as_text:
