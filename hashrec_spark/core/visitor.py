@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -66,10 +66,10 @@ class Visitors:
         return History.of(1, np.zeros(np.count_nonzero(known), np.int32), *columns)
 
     def traits(self, profile: Mapping[str, Any] | None) -> Csr:
-        cells = {n: self._cell(n, value) for n, value in (profile or {}).items() if n != USER}
+        cells = [self._tokens(n, value) for n, value in (profile or {}).items() if n != USER]
         if not cells:
             return Csr.empty(1)
-        found = np.unique(tokens(pa.record_batch(cells))[1])
+        found = np.unique(np.concatenate(cells))
         return Csr(np.array([0, len(found)]), found, np.ones(len(found), np.float32))
 
     @cached_property
@@ -88,16 +88,17 @@ class Visitors:
         value, time = self._value(event.get(RATING)), _time(event.get(TIMESTAMP))
         return event[ITEM], value, time, self._kind(event.get(EVENT))
 
-    def _cell(self, name: str, value: Any) -> pa.Array:
+    def _tokens(self, name: str, value: Any) -> Array:
         if name not in self.profile.names:
             columns = ", ".join(self.profile.names) or "none"
             raise DataError(f"The model's profiles have no column {name!r}. They have: {columns}.")
         kind = self.profile.field(name).type
-        if pa.types.is_list(kind) and isinstance(value, str | int | float) and value == value:
-            value = [value]
+        several = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
+        if pa.types.is_nested(kind) and not pa.types.is_list(kind):
+            return np.empty(0, np.int32)  # training reads no maps or structs
         try:
-            return pa.array([value], from_pandas=True).cast(kind)
-        except pa.ArrowException:
+            return _tokens_of(name, kind, *(value if several else [value]))
+        except (pa.ArrowException, TypeError):
             raise DataError(f"The profile's {name} must be a {kind}, not {value!r}.") from None
 
     def _kind(self, name: Any) -> int:
@@ -116,6 +117,13 @@ class Visitors:
             if math.isfinite(number := float(value)):
                 return min(max(number, -3e38), 3e38)
         raise DataError(f"A rating must be a finite number, not {value!r}.")
+
+
+@lru_cache(4096, typed=True)
+def _tokens_of(name: str, kind: pa.DataType, *values: Any) -> Array:
+    """Values such as a country come again and again. A list has the tokens of its members."""
+    kind = kind.value_type if pa.types.is_list(kind) else kind
+    return tokens(pa.record_batch({name: pa.array(values, from_pandas=True).cast(kind)}))[1]
 
 
 def listed(values: Any, what: str) -> list[Any]:

@@ -20,7 +20,7 @@ from hashrec_spark.families.settings import ModelSettings
 from hashrec_spark.io.input.ids import plain, to_id
 from hashrec_spark.io.input.read import Input, read_entities
 from hashrec_spark.io.input.settings import InputSettings
-from hashrec_spark.layout import ITEM, USER, Layout
+from hashrec_spark.layout import BASKET, ITEM, USER, Layout
 from hashrec_spark.lists import tables
 from hashrec_spark.lists.filters import ALLOW, DENY, EXCLUDE, QUERIES, axes
 from hashrec_spark.lists.settings import Mode, RecommendSettings
@@ -186,6 +186,9 @@ class RecommenderModel(ListParams, Saved, ml.Model):
             details["engine"] = model.data.engine.settings.model_dump()
             details["rater"] = rater and rater.model_dump()
             return details, {_ENTITIES: model.rows().frame(), **self._fitted.rows(), **self._frames}
+
+    def _reads_again(self, name: str, frame: DataFrame) -> bool:
+        return name in self._frame_names or BASKET in frame.columns
 
     def _restore(self, details: dict[str, Any], frames: dict[str, DataFrame]) -> None:
         engine, rater = EngineSettings(**details.pop("engine")), details.pop("rater", None)

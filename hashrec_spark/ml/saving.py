@@ -30,6 +30,9 @@ class Saved(MLWritable, MLReadable[Any]):
     def _restore(self, details: dict[str, Any], frames: dict[str, DataFrame]) -> None:
         raise NotImplementedError
 
+    def _reads_again(self, name: str, frame: DataFrame) -> bool:
+        return True
+
     def write(self) -> MLWriter:
         return _Writer(self)
 
@@ -75,5 +78,9 @@ class _Reader(MLReader[Any]):
         instance = self.kind()._resetUid(metadata["uid"])
         DefaultParamsReader.getAndSetParams(instance, metadata)
         frames = {name: spark.read.parquet(f"{path}/{name}") for name in own["frames"]}
+        # A copy of what is read again later, or saving to the same path would delete it first.
+        for name, frame in frames.items():
+            if instance._reads_again(name, frame):
+                frames[name] = frame.localCheckpoint()
         instance._restore(own["details"], frames)
         return instance

@@ -134,6 +134,7 @@ def test_the_rules_hold_and_the_reasons_are_the_users_own(page):
     assert page.shop.summary["goal"] == ["buy"]
 
 
+@pytest.mark.slow
 def test_tables_and_filters_change_without_training_and_are_saved(page):
     tables = generated.shop()
     events, items = tables.events.to_pandas(), tables.items.to_pandas()
@@ -142,6 +143,7 @@ def test_tables_and_filters_change_without_training_and_are_saved(page):
     assert set(rows.brand) == set(items.brand) - {"Alder"} != set(items.brand)
     assert rows.merge(events[events.event == "cart"]).empty
     page.sale.save(path := str(page.folder / "sale"))
+    DTMFModel.load(path).write().overwrite().save(path)
     loaded = DTMFModel.load(path)
     assert as_dict(loaded.recommendForAllUsers(5)) == as_dict(page.cheap)
     together = as_dict(loaded.boughtTogether(1))

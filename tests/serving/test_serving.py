@@ -3,10 +3,12 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime, timedelta, timezone
+from dataclasses import replace
+from datetime import UTC, date, datetime, timedelta, timezone
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from hashrec_spark.core import folder
@@ -82,6 +84,18 @@ def test_every_spelling_of_an_id_or_a_time_gives_the_same_list(served):
 def test_a_visitor_without_events_gets_popular_items_or_their_segments(served):
     assert {entry.origin for entry in served.explain([], 7)} == {"popular"}
     assert served.recommend([], profile={"interest": "toys"}) != served.recommend([])
+
+
+def test_a_profile_has_the_tokens_of_the_same_row_in_a_table(served):
+    row = {"tags": ["a b", "c"], "age": 31, "born": date(1990, 5, 1), "vip": True, "zip": "10115"}
+    table = pa.RecordBatch.from_pylist([row])
+    visitors, expected = replace(served._visitors, profile=table.schema), set(tokens(table)[1])
+    as_json = row | {"age": 31.0, "born": "1990-05-01", "zip": 10115, "user": "x"}
+    assert set(visitors.traits(row).columns) == set(visitors.traits(as_json).columns) == expected
+    assert visitors.traits({"tags": "c"}).columns[0] in expected
+    assert not len(visitors.traits({"tags": [], "age": np.nan, "zip": None}).columns)
+    with pytest.raises(DataError, match="age must be"):
+        visitors.traits({"age": "old"})
 
 
 def test_k_and_exclude_hold(served):
