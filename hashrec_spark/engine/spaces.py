@@ -54,6 +54,8 @@ class Space:
     """Every id column of the space, as a relation and a position."""
     bounds: tuple[int, ...]
     """The first index of each block, then the number of entities. Balanced by interactions."""
+    ignored: tuple[tuple[str, int, str], ...] = ()
+    """Each relation that ``marked`` found new ids in, with their number and one of them."""
 
     def __len__(self) -> int:
         return self.bounds[-1]
@@ -148,16 +150,21 @@ def marked(engine: Engine, indexed: Indexed, relations: Mapping[str, Relation]) 
     for name, relation in relations.items():
         space = spaces[relation.spaces[0]]
         membership, chunks = np.array(space.membership.whole()), read(engine, {name: relation})
-        for found in chunks.consume(partial(_found_in, space)):
-            membership[found[found >= 0]] |= np.uint32(1 << len(space.columns))
+        unknown = []
+        for found, others in chunks.consume(partial(_found_in, space)):
+            membership[found] |= np.uint32(1 << len(space.columns))
+            unknown.append(others)
+        if len(new := pc.unique(pa.chunked_array(unknown, pa.large_string()))):
+            space = replace(space, ignored=(*space.ignored, (name, len(new), pc.min(new).as_py())))
         spaces[space.name] = replace(
             space, membership=Sharded.of(engine, [membership]), columns=(*space.columns, (name, 0))
         )
     return replace(indexed, spaces=spaces)
 
 
-def _found_in(space: Space, chunk: Chunk) -> Array:
-    return space.find(chunk.ids[0])
+def _found_in(space: Space, chunk: Chunk) -> tuple[Array, pa.Array]:
+    found = space.find(chunk.ids[0])
+    return found[found >= 0], chunk.ids[0].filter(found < 0)
 
 
 def _bucket(hashes: Array) -> Array:

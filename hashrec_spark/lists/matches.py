@@ -49,7 +49,8 @@ def report(data: Data) -> list[Match]:
 def _counted(space: Space, relation: str) -> tuple[int, int, str | None]:
     is_table = relation in (ITEMS_TABLE, PROFILES)
     known = (INTERACTIONS, TRUST) if is_table else (*own_relations(space), TRUST)
-    ids, matched, example = 0, 0, None
+    ids, example = next((own[1:] for own in space.ignored if own[0] == relation), (0, None))
+    matched = 0
     for _, start, stop in spans([space]):
         given = space.occurs_in(relation, start=start, stop=stop)
         unknown = np.flatnonzero(given & ~space.occurs_in(*known, start=start, stop=stop))

@@ -1,3 +1,4 @@
+from hashrec_spark.engine.spaces import Relation
 from hashrec_spark.families.data import prepare
 from hashrec_spark.lists import filters, matches
 from tests.local_engine import LocalEngine
@@ -22,3 +23,10 @@ def test_each_side_input_says_how_many_of_its_ids_matched():
         "recommend.exclude: 2 of 2 user ids are known",
         "recommend.exclude: 1 of 2 item ids are known; 'B' is one of the others",
     ]
+
+
+def test_a_filter_that_comes_after_packing_is_counted_too():
+    data = prepare(LocalEngine(), RATINGS, table(user=[1, 2], item=["a", "b"], value=[1.0] * 2))
+    deny = Relation(table(item=["a", "y", "x", "x"]), ("item",))
+    (match,) = matches.report(data.marking({"deny": deny}))
+    assert str(match) == "recommend.deny: 1 of 3 item ids are known; 'x' is one of the others"
