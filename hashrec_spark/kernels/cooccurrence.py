@@ -10,7 +10,7 @@ from hashrec_spark.kernels.lanes import prefetch
 
 _WINDOW = 10  # events between two visits that still make a pair
 _LONGEST_VISIT = 100
-_BACKWARDS = 0.3
+_BACKWARDS = 0.15
 BINS = 2048
 
 

@@ -29,10 +29,10 @@ def slow_pairs(users, ordered):
                 gap = (ends[b] + ends[b + 1] - ends[a] - ends[a + 1]) / 2
                 weight = ends[-1] ** -0.5
                 if ordered and a == b:
-                    weight = 0.65 * 3 / (len(first) + 1)
+                    weight = 0.575 * 3 / (len(first) + 1)
                 elif ordered:
                     between = ends[max(a, b)] - ends[min(a, b) + 1]
-                    weight = (between < 10) * (1 if gap > 0 else -0.3) / gap
+                    weight = (between < 10) * (1 if gap > 0 else -0.15) / gap
                 for i in first:
                     np.add.at(sums[i], second, weight)
     return sums * (1 - np.eye(ITEMS))
