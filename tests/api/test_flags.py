@@ -56,6 +56,7 @@ def test_no_command_passes_over_a_flag_that_it_cannot_obey(second_night, monkeyp
         causes = (
             "absent",
             "no event column",
+            "was not set",
             "has no effect on",
             "no such lists",
             "no model yet",

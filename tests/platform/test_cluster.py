@@ -119,16 +119,18 @@ def scoring_has_begun(_, events):
 
 def test_lists_equal_local_modes_though_executors_are_killed(cluster, spark, inputs, tmp_path):
     given = [f"--interactions={inputs / 'ratings.parquet'}", f"--trust={inputs / 'trust.parquet'}"]
-    given += ["--set=model.relaxed_iterations=4"]
+    (config := tmp_path / "shop.toml").write_text("model.relaxed_iterations = 4")
+    given += [str(config)]
     main(["run", *given, f"--warehouse={tmp_path / 'local'}", f"--export={tmp_path / 'local.csv'}"])
     expected = (tmp_path / "local.csv").read_text()
     assert expected.count("\n") == 4001
 
-    given += [f"--warehouse={tmp_path / 'shared'}", f"--export={tmp_path / 'cluster.csv'}"]
+    given += [f"--warehouse={tmp_path / 'shared'}"]
+    export = f"--export={tmp_path / 'cluster.csv'}"
     cluster.submit("ingest", *given)
     training = cluster.submit("train", *given, kill_when=lambda log, _: "iteration 2/" in log)
     scoring = cluster.submit("recommend", *given, kill_when=scoring_has_begun)
-    cluster.submit("export", *given)
+    cluster.submit("export", *given, export)
     assert "exited with code 137" in training
     assert "ExecutorLostFailure" in scoring
     assert (tmp_path / "cluster.csv").read_text() == expected
@@ -138,5 +140,5 @@ def test_lists_equal_local_modes_though_executors_are_killed(cluster, spark, inp
     # With nothing new to check or to fold in, these two must leave the lists as they are.
     (tmp_path / "cluster.csv").unlink()
     cluster.submit("gate", *given)
-    cluster.submit("update", *given)
+    cluster.submit("update", *given, export)
     assert (tmp_path / "cluster.csv").read_text() == expected
