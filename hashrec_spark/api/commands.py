@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from pyspark.sql import SparkSession
@@ -15,6 +15,7 @@ from hashrec_spark.api import (
     ingesting,
     managing,
     options,
+    preflight,
     publishing,
     rules,
     scoring,
@@ -25,10 +26,7 @@ from hashrec_spark.api.run import Run
 from hashrec_spark.config import Config
 from hashrec_spark.engine.session import get_session
 from hashrec_spark.errors import ConfigError
-from hashrec_spark.layout import Layout
-from hashrec_spark.model.folder import require_servable
 from hashrec_spark.progress import timed
-from hashrec_spark.warehouse.records import ModelRecord
 from hashrec_spark.warehouse.snapshots import Ingest
 
 _LISTING = ("run", "update", "recommend")
@@ -55,7 +53,7 @@ def perform(
         if command in ("update", "recommend", "gate"):
             rules.inherit(run)
         stages = _stages(command, run)
-        _fail_early(command, run, stages, given)
+        preflight.fail_early(command, run, stages, given)
         for stage in stages:
             with timed(stage, seconds):
                 _STAGES[stage](run, command)
@@ -88,41 +86,6 @@ def _ingested(command: str, run: Run) -> bool:
     given, stored = run.config.input, ingest.settings or {}
     same = (getattr(given, key) in (None, stored.get(key)) for key in _TABLES)
     return all(same) and not run.frames.keys() & _TABLES
-
-
-def _fail_early(command: str, run: Run, stages: list[str], given: Collection[str]) -> None:
-    """Whatever can fail at once should not fail after the work."""
-    _require_agreement(command, run, given)
-    continues = command != "run" or run.config.input.append
-    kept = run.registry.latest(Ingest, run.id) if continues else None
-    if "export" in stages[1:]:
-        exporting.destination(run).probe()
-        if run.config.export.content == "model":
-            require_servable(kept.layout if kept else Layout(names=run.config.input.names))
-    if stages[:2] == ["update", "recommend"]:
-        ingest = run.latest_ingest()
-        rules.check(run, ingest)
-        rules.side_inputs(run, ingest.layout, run.config.recommend, ingest)
-    elif stages[0] == "ingest" and command in ("run", "update"):
-        rules.check_inputs(run, kept)
-
-
-def _require_agreement(command: str, run: Run, given: Collection[str]) -> None:
-    def require(section: str, stored: Mapping[str, Any]) -> None:
-        options.require_agreement(command, config, given, section, stored)
-
-    config, registry = run.config, run.registry
-    if ingest := registry.latest(Ingest, run.id):
-        *sources, target = ingest.layout.names
-        require("input", (ingest.settings or {}) | {"sources": sources, "target": target})
-    if command == "export" and registry.all(ModelRecord):
-        lists = exporting.chosen_lists(run)
-        require("model", registry.get(ModelRecord, lists.model).settings)
-        listed = rules.as_stored(config.recommend)
-        config = config.model_copy(update={"recommend": type(config.recommend)(**listed)})
-        require("recommend", lists.settings)
-    elif command in ("gate", "recommend") and registry.all(ModelRecord):
-        require("model", run.model_to_score().settings)
 
 
 def _ingest(run: Run, command: str) -> None:
@@ -172,7 +135,7 @@ def perform_study(command: str, run: Run, given: Collection[str] = ()) -> str:
 
     with run, timed(command, {}):
         run.transaction.finish_forgetting()
-        _require_agreement(command, run, given)
+        preflight.require_agreement(command, run, given)
         return (tuning.tune if command == "tune" else evaluating.evaluate)(run)
 
 

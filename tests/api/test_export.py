@@ -199,7 +199,9 @@ def test_exported_codes_give_our_distances_in_faiss_and_in_sql(second_night, tmp
     index.add(items)
     lists = in_order(site.current())
     ours = (128 * (1 - lists.score)).round().astype(int)
-    np.testing.assert_array_equal(index.search(users, 10)[0].ravel(), ours)
+    coded = lists.origin == "model"  # a user who likes nothing gets a fallback
+    assert coded.mean() > 0.99
+    np.testing.assert_array_equal(index.search(users, 10)[0].ravel()[coded], ours[coded])
 
     site.spark.read.parquet(str(tmp_path / "codes.parquet")).createOrReplaceTempView("codes")
     (query,) = code_blocks("docs/exports.md", "sql")
