@@ -37,6 +37,7 @@ _JVM_OPTIONS = (
     "-XX:+IgnoreUnrecognizedVMOptions -XX:+UseParallelGC -XX:+UseTransparentHugePages"
     " -XX:-UseG1GC -XX:-UseSerialGC -XX:-UseZGC"  # JAVA_TOOL_OPTIONS may have chosen one
     " -XX:-DontCompileHugeMethods -XX:InitialRAMPercentage=10 -XX:MetaspaceSize=256m"
+    " -Xss8m"  # MLlib's ALS, which `evaluate` runs, serialises its whole lineage by recursion
     " -Darrow.enable_unsafe_memory_access=true -Darrow.enable_null_check_for_get=false"
 )
 # CrossValidator fits in several threads, and the last one out must restore what the first found.
