@@ -14,6 +14,7 @@ lint: $(VENV)/.ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 # The peers that benchmarks/ compares with.
 bench: $(VENV)/.ready

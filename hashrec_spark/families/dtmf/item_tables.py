@@ -25,7 +25,8 @@ from hashrec_spark.kernels.timeline import AGE, DISLIKE, DISLIKES, LIKE, USERS
 from hashrec_spark.layout import ITEM, USER
 
 _RECIPES = [Recipe(by_length=0.6, by_row=0.7, by_column=0.3), Recipe(ordered=True, by_column=0.45)]
-_ENTRIES, _WIDEST = 3e6, 400  # of both tables together; of one row
+# Both tables together have this many entries for each that a user may read, within two bounds.
+_ENTRIES_A_READ, _FEWEST_ENTRIES, _MOST_ENTRIES, _WIDEST = 1200, 2e6, 5e6, 400
 _LEAST_SEGMENT, _EVENTS_A_TRAIT = 20, 50
 
 
@@ -70,7 +71,8 @@ def build(data: Data, survey: Survey, attributes: Csr, holdout: Holdout | None) 
     new = (attributes.lengths > 0) & (users + tallies[:, DISLIKES] == 0)
     recipes = _RECIPES[: 1 + survey.timed]
     read = partial(_histories, visible, survey)
-    widths = _widths(users, _ENTRIES / len(recipes))
+    entries = min(max(_ENTRIES_A_READ * survey.reads, _FEWEST_ENTRIES), _MOST_ENTRIES)
+    widths = _widths(users, entries / len(recipes))
     paired = cooccurrence.tables(data.engine, data.blocks, read, recipes, users, widths)
     return ItemTables(
         item_features(tallies, new),

@@ -20,8 +20,8 @@ from hashrec_spark.layout import USER, Layout
 
 _USERS, _EVENTS = 20_000, 1_000_000  # about the most that the sample holds
 _EXAMPLES, _ENOUGH_RETURNING = 8000, 1000  # users
-_LATEST_SHARES = (0.005, 0.01, 0.02, 0.03, 0.05, 0.07)  # of the events, to hold out by date
-_RECENCY = (0.25, 40, 0.35)
+_LATEST_SHARES = (0.005, 0.01, 0.02, 0.03, 0.05, 0.08, 0.12)  # of the events, to hold out by date
+_RECENCY = (0.35, 28, 0.55)
 _PAIRS, _FOLLOWED = 2e8, 6e6  # what the two tables may cost, down to 50 events a user
 _READS, _FEWEST_READS, _MOST_READS = 1.5e8, 1200, 10_000  # for all users; for one
 _TRAITS, _KEPT = 1024, 1000
