@@ -34,11 +34,12 @@ def main():
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join([*PARTS, "plot"]))
     parser.add_argument("--data", default="../shared/data", help="holds the folder epinions")
     parser.add_argument("--cache", default=Path(tempfile.gettempdir(), "hashrec-benchmarks"))
+    parser.add_argument("--rounds", type=int, default=3, help="of ours, against the peers")
     options = parser.parse_args()
     parts = options.parts or list(PARTS)
     if len(parts) > 1:
         for part in parts:
-            paths = "--data", options.data, "--cache", options.cache
+            paths = "--data", options.data, "--cache", options.cache, f"--rounds={options.rounds}"
             subprocess.run([sys.executable, "-m", __package__, part, *paths], check=True)
         return
     figures = json.loads(FIGURES.read_text()) if FIGURES.exists() else {}

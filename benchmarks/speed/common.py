@@ -43,12 +43,12 @@ def delta(options, name, make):
 
 
 def planted(options, name, size=generated.DOUBAN):
-    """The settings that read generated ratings and trust of that size."""
+    """The settings that read generated ratings, with times, and trust of that size."""
     step = -(-size.users * generated.DOUBAN.ratings // size.ratings)  # users made at once
     ranges = [range(first, min(first + step, size.users)) for first in range(0, size.users, step)]
     return {
         "input.interactions": delta(
-            options, name, lambda: (generated.ratings(size, 0, r) for r in ranges)
+            options, name, lambda: (generated.ratings(size, 0, r, timed=True) for r in ranges)
         ),
         "input.trust": delta(options, f"{name}-trust", lambda: [generated.links(size)]),
     }

@@ -17,18 +17,22 @@ from hashrec_spark.evaluation.settings import ALSSettings
 from hashrec_spark.io import local_table
 from hashrec_spark.io.input.read import read_input
 from hashrec_spark.io.input.settings import InputSettings
+from hashrec_spark.research.presets import preset_plan
 
 BLOCKS = (2, 4, 10)
-ROUNDS = 3
 
 
 def epinions(options):
     def rows(which, *names):
         given = InputSettings(dataset="epinions", path=f"{options.data}/epinions")
-        return read_input(get_session(), given)[which].toDF(*names)
+        return getattr(read_input(get_session(), given, preset=preset_plan), which).toDF(*names)
 
-    ratings = common.delta(options, "epinions", lambda: rows(0, "user", "item", "rating"))
-    trust = common.delta(options, "epinions-trust", lambda: rows(1, "truster", "trustee", "weight"))
+    ratings = common.delta(
+        options, "epinions", lambda: rows("interactions", "user", "item", "rating")
+    )
+    trust = common.delta(
+        options, "epinions-trust", lambda: rows("trust", "truster", "trustee", "weight")
+    )
     return compare(options, {"input.interactions": ratings, "input.trust": trust})
 
 
@@ -39,11 +43,14 @@ def douban(options):
 def compare(options, inputs):
     common.warm_up(options)
     ratings = inputs["input.interactions"]
-    runs = [common.fresh_run(inputs) for _ in range(ROUNDS)]
+    runs = [common.fresh_run(inputs) for _ in range(options.rounds)]
     figures = {
         "run": common.median(runs),
-        "run through Spark's Delta": through_spark(inputs),
-        "estimator": common.median([estimator(inputs) for _ in range(ROUNDS)], ("fit", "top")),
+        "run without the blend": common.fresh_run(inputs | {"model.blend": False}),
+        "run through Spark's Delta": through_spark(options, inputs),
+        "estimator": common.median(
+            [estimator(inputs) for _ in range(options.rounds)], ("fit", "top")
+        ),
         "implicit": in_one_process(ratings),
         "mllib": mllib(
             ratings, common.planted(options, "small", common.SMALL)["input.interactions"]
@@ -52,19 +59,19 @@ def compare(options, inputs):
     return {**figures, "runs": [stages["whole"] for stages in runs]}
 
 
-def through_spark(inputs):
+def through_spark(options, inputs):
     """As on a cluster or in a catalog, where every table goes through Delta's connector."""
     with mock.patch.object(local_table, "on_local_disk", return_value=False):
-        return common.median([common.fresh_run(inputs) for _ in range(ROUNDS)])
+        return common.median([common.fresh_run(inputs) for _ in range(options.rounds)])
 
 
 def estimator(inputs):
     models = []
 
     def fit():
-        models.append(
-            DTMF(trust=read(inputs["input.trust"])).fit(read(inputs["input.interactions"]))
-        )
+        rows, trust = (read(inputs[f"input.{name}"]) for name in ("interactions", "trust"))
+        times = "timestamp" * ("timestamp" in rows.columns)
+        models.append(DTMF(trust=trust, timestampCol=times).fit(rows))
 
     with scratch() as out:
         fitting = seconds(fit)
@@ -87,7 +94,7 @@ def mllib(ratings, small):
     models = []
 
     def fit(blocks, iterations, path=ratings):
-        rows = read(path).withColumnRenamed("rating", "value")
+        rows = read(path).drop("timestamp").withColumnRenamed("rating", "value")
         models.append(
             Baseline(rows, ALSSettings(rank=64, max_iter=iterations, blocks=blocks)).model
         )

@@ -17,7 +17,8 @@ def draw(figures):
         peers = {"MLlib ALS": "mllib", "implicit": "implicit", "DTMF estimator": "estimator"}
         times = {name: own[key]["fit"] + own[key]["top"] for name, key in peers.items()}
         times["hashrec run"] = own["run"]["whole"]
-        drawn = axes.barh(list(times), times.values(), color=["grey", "grey", "C0", "C0"])
+        times["as on a cluster"] = own["run through Spark's Delta"]["whole"]
+        drawn = axes.barh(list(times), times.values(), color=["grey"] * 2 + ["C0"] * 3)
         axes.bar_label(drawn, fmt="%.0f", padding=2)
         axes.set(title=title, xlabel="seconds to fit and list the top 10", xmargin=0.15)
     for shift, k in ((-0.1, 10), (0.1, 200)):
