@@ -39,7 +39,7 @@ class RecommendSettings(Settings):
     rerank: bool = True
     """Re-rank the nearest codes with the factors. If false, lists are in pure Hamming order."""
     candidates: int = Field(200, ge=1, le=100_000)
-    """How many of the nearest codes are re-ranked. At least four times `k` always are."""
+    """About how many candidates are re-ranked. It counts as four times `k` if that is more."""
     mode: Mode = "items"
     """Which kind of list to make. `items` is published, with the kinds that `publish` names."""
     queries: str | None = None
