@@ -45,7 +45,7 @@ def _with_clock(part: Part) -> Part:
             i, j = part.positions[date], part.positions[clock]
             rows, cell = part.rows, F.col(f"cell_{i}").cast("string")
             if all(map(_DAY.fullmatch, filter(None, part.first_cells(date)))):
-                timed = F.concat(cell, F.lit(" "), F.col(f"cell_{j}"))
+                timed = F.trim(F.concat(cell, F.lit(" "), F.col(f"cell_{j}")))
                 rows = rows.withColumn(f"cell_{i}", F.coalesce(timed, cell))
             return replace(part, rows=rows, positions={**kept, TIMESTAMP: i, CLOCK: j})
     return replace(part, positions=kept)

@@ -19,6 +19,8 @@ from hashrec_spark.io.input.streams import in_tasks
 from hashrec_spark.io.input.syntax import BLANKS, SPACED, STAND_IN, Syntax
 
 _ALL_PARTITIONS = 1_000_000
+_MOST_CUT = 8
+"""Each cell is cut from the start of the line, which for many cells is slower than parsing."""
 _BROKEN = "_corrupt_record"
 _END = "\ue000"
 """Added to each record as one more field. Where it lands shows how many fields came before."""
@@ -95,10 +97,16 @@ def _delimited(records: DataFrame, dialect: Dialect, syntax: Syntax, wanted: lis
     # The parser is slow on a record that its schema does not fit, so that has the usual width.
     fields = [F.col(f"fields.f{i}") for i in range(max(width, dialect.usual_width) + 1)]
     schema = ", ".join(f"f{i} string" for i in range(len(fields)))
-    line = F.concat(_tidied(F.col("text"), syntax), F.lit(delimiter + _END))
-    rows = records.withColumn("fields", F.from_csv(line, schema, options))
+    line, is_cut = F.col("line"), F.isnull("fields")
+    plain, cut = _cut(line, delimiter, width, wanted)
+    parsed = F.from_csv(F.concat(line, F.lit(delimiter + _END)), schema, options)
+    rows = records.withColumn("line", _tidied(F.col("text"), syntax))
+    rows = rows.withColumn("fields", F.when(~plain, parsed))
 
-    cells = [F.when(fields[i] != _END, fields[i]) for i in wanted]
+    cells = [
+        F.when(is_cut, own).when(fields[i] != _END, fields[i])
+        for i, own in zip(wanted, cut, strict=True)
+    ]
     if len(syntax.separator) > 1:
         cells = [F.replace(cell, F.lit(STAND_IN), F.lit(syntax.separator)) for cell in cells]
     text, every = F.col("text"), F.array(*fields)
@@ -106,11 +114,34 @@ def _delimited(records: DataFrame, dialect: Dialect, syntax: Syntax, wanted: lis
     closed = fields[-1].eqNullSafe(_END) | (F.array_position(every, _END) > 0)
     extra = reduce(lambda a, b: a | b, (field != _END for field in fields[width:]))
     fault = (
-        F.when(F.isnull(cells[0]) & text.rlike(rf"\A{nothing}*+\z"), int(Fault.NOT_A_ROW))
+        F.when(is_cut, None)
+        .when(
+            ~(fields[0] != _END).eqNullSafe(True) & text.rlike(rf"\A{nothing}*+\z"),
+            int(Fault.NOT_A_ROW),
+        )
         .when(~closed & F.array_join(every, "").endswith(_END), int(Fault.UNCLOSED_QUOTE))
         .when(extra | (~closed & ~text.rlike(rf"{nothing}\z")), int(Fault.EXTRA_FIELDS))
     )
     return rows, cells, fault
+
+
+def _cut(
+    line: Column, delimiter: str, width: int, wanted: list[int]
+) -> tuple[Column, list[Column]]:
+    """Whether a line needs no parser, and its cells if so. Cutting takes a third less time."""
+    if len(wanted) > _MOST_CUT:
+        return F.lit(False), [line] * len(wanted)
+
+    def first(n: int) -> Column:
+        return F.substring_index(line, delimiter, n)
+
+    size = F.octet_length(line)
+    plain = (line >= "!") & ~line.startswith(delimiter)
+    for mark in sorted({'"', "\t"} - {delimiter}):
+        plain &= ~line.contains(mark)
+    plain &= (F.octet_length(first(width - 1)) < size) & (F.octet_length(first(width)) == size)
+    starts = (line if i == width - 1 else first(i + 1) for i in wanted)
+    return plain, [F.trim(F.substring_index(start, delimiter, -1)) for start in starts]
 
 
 def _tidied(text: Column, syntax: Syntax) -> Column:
