@@ -8,7 +8,7 @@ import numpy as np
 
 from hashrec_spark.arrays import Array, Csr
 from hashrec_spark.core.candidates import Candidates, Origin, Reasons
-from hashrec_spark.core.item_tables import NEW, POPULARITY
+from hashrec_spark.core.item_tables import NEW
 from hashrec_spark.core.nearest import Nearest
 from hashrec_spark.core.signals import Catalogue, Signals, whole_rows
 from hashrec_spark.kernels import features, signals, topk
@@ -76,10 +76,12 @@ class Alike:
             0
         ]
         given = given if also is None else np.hstack((given, also), dtype=np.int32)
+        attributes = tables.attributes.take(asked)
         lookups = (
             whole_rows(own, tables.neighbours, signals.NEIGHBOURS),
-            whole_rows(tables.attributes.take(asked), tables.by_attribute, signals.ATTRIBUTE),
+            whole_rows(attributes, tables.by_attribute, signals.ATTRIBUTE),
         )
+        *scratch, tokens = known.scratch(given.shape[1])
         items, shares, _, _ = signals.pool(
             signals.padded(lookups),
             own,
@@ -88,19 +90,15 @@ class Alike:
             catalogue.eligible,
             np.ones(SUMS, np.float32),
             depth // 2,
-            *known.scratch(given.shape[1]),
+            *scratch,
         )
-        listed, tokens = (
-            np.maximum(items, 0),
-            np.zeros((len(tables.by_attribute.lengths), GROUP), "f4"),
-        )
+        listed = np.maximum(items, 0)
         alike = features.likeness(
             own, np.ones((count, GROUP), "f4"), tables.attributes, items, tokens
         )
-        users = np.exp2(tables.features[:, POPULARITY]) - 1
-        fewest = np.minimum(users[listed], users[asked, None])
+        fewest = np.minimum(known.users[listed], known.users[asked, None])
         behaviour = (1 - _ATTRIBUTES) * (fewest + 0.5) / (fewest + _HALF_KNOWN)
-        behaviour[tables.attributes.lengths[asked] == 0] = 1
+        behaviour[attributes.lengths == 0] = 1
         cosines = products(known.factors[asked], known.factors, listed, unit=True)
         together = np.where(items < 0, 0, shares[:, :, signals.NEIGHBOURS])
         parts = (1 - _TOGETHER) * behaviour * cosines, _TOGETHER * behaviour * together

@@ -44,7 +44,7 @@ class Blend:
         origins = np.full(len(queries), Origin.model, np.uint8)
         for pooled in self.signals.pooled(catalogue, queries, excluded, depth, also):
             items = pooled.items
-            scores = np.exp(np.clip(logits(pooled.features, items, self.network), -60, 60))
+            scores = np.exp(logits(pooled.features, items, self.network).clip(-60, 60))
             if len(rows := np.flatnonzero(cold[pooled.rows])):
                 votes = self._votes(pooled, rows)
                 scores[rows] = votes.sum(axis=0)
@@ -55,7 +55,7 @@ class Blend:
         if not found:
             return Candidates(*(np.empty((0, 1), kind) for kind in ("i4", "f4", "u1")))
         items, scores = (np.concatenate(own) for own in zip(*found, strict=True))
-        each = np.repeat(origins[:, None], items.shape[1], axis=1)
+        each = origins[:, None].repeat(items.shape[1], 1)
         each[self.signals.new[items]] = Origin.new
         return Candidates(items, scores, each)
 

@@ -87,7 +87,8 @@ def item_features(tallies: Array, new: Array) -> Array:
     for column, source in enumerate(counted, 1):
         if usual[source]:
             prior = max(_PRIOR_USERS * usual[source], 0.5)
-            features[:, column] = np.log2((tallies[:, source] + prior) / (users * usual[source] + prior))
+            expected = users * usual[source] + prior
+            features[:, column] = np.log2((tallies[:, source] + prior) / expected)
     features[:, 12] = np.log2(1 + 100 * np.minimum(tallies[:, timeline.AGE], 1))
     features[:, NEW] = new
     return features

@@ -36,9 +36,10 @@ class Reading:
         values = values - np.float32(self.positive_above or 0)
         if self.counts:
             values = np.log1p(np.maximum(values, 0))
-        low, high = np.array(self.usual, np.float32)
-        least, most = np.clip(fence(*self.usual), -3e38, 3e38)
-        return np.where(values > most, high, np.where(values < least, low, values))
+        values, (least, most) = np.asarray(values), fence(*self.usual)
+        values[values > min(most, 3e38)] = self.usual[1]
+        values[values < max(least, -3e38)] = self.usual[0]
+        return values
 
     def is_like(self, values: Array) -> Array:
         if self.positive_above is None:

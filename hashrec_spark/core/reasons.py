@@ -29,7 +29,7 @@ SIGNALS = {
     ],
     "trending": [f.ITEM + column for column in (3, 4, 5, 6, 12)],
     "interest": [f.OWN + column for column in (3, 4, 5, 6, 7, 8, 11)],
-    "repeat": [f.OWN + column for column in (0, 1, 2, 9, 10, 13)],
+    "repeat": [f.OWN + column for column in (0, 1, 2, 9, 10, 13, 14, 15)],
     "dislikes": [
         *_with_logs(t.DISLIKED, f.ALIKE + t.DISLIKED, f.TASTES + 3),
         f.OWN + 12,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,16 +14,17 @@ from hashrec_spark.arrays import Array, Csr, from_half
 from hashrec_spark.core.history import History
 from hashrec_spark.core.item_tables import NEW, POPULARITY, TREND, ItemTables
 from hashrec_spark.core.reading import Reading
-from hashrec_spark.kernels import features, signals, timeline, topk
+from hashrec_spark.kernels import asking, features, signals, timeline, topk
 from hashrec_spark.kernels.bits import pack
 from hashrec_spark.kernels.embedding import Embedding
-from hashrec_spark.kernels.lanes import width
-from hashrec_spark.kernels.signals import GROUP, SUMS, Lookup
+from hashrec_spark.kernels.lanes import aligned, width
+from hashrec_spark.kernels.signals import GROUP, NEIGHBOURS, NEXT, SUMS, Lookup
 
 _EVENTS = 1500  # of a user's latest
 _NEAR, _FROM_TABLES, _TRENDING = 0.25, 0.45, 0.05  # shares of the depth
 _RECENTLY, _TRUSTED = 0.4, 400  # the last items' weight in the scan; choices read for a user
 _USERS_AT_ONCE = 48
+_kept = threading.local()
 _SLOTS = 2**15
 _DIRECTIONS = np.array([timeline.FAST, timeline.SLOW, timeline.DISLIKED])
 _ALL_LANES, _FOUR_LANES = ((np.arange(GROUP) < count).astype("f4") for count in (GROUP, 4))
@@ -111,8 +113,11 @@ class Signals:
     @cached_property
     def shares(self) -> Array:
         """Each item's users, over the most popular item's."""
-        users = np.exp2(self.tables.features[:, POPULARITY]) - 1
-        return np.asarray(users / max(users.max(initial=0), 1))
+        return np.asarray(self.users / max(self.users.max(initial=0), 1))
+
+    @cached_property
+    def users(self) -> Array:
+        return np.asarray(np.exp2(self.tables.features[:, POPULARITY]) - 1)
 
     @cached_property
     def item_features(self) -> Array:
@@ -143,7 +148,7 @@ class Signals:
         kept = timeline.latest(history.indptr, history.items, history.times, self.hashes, _EVENTS)
         history = history.where(kept)
         kinds = self.reading.kinds_of(history)
-        events = history.entries._replace(values=self.reading.relative(history, kinds))
+        events = Csr(history.indptr, history.items, self.reading.relative(history, kinds))
         return Timelines(
             *timeline.summarise(events, history.times, kinds, self.now, self.span, size)
         )
@@ -157,28 +162,20 @@ class Signals:
         also: Array | None = None,
     ) -> Iterator[Pooled]:
         lines, size = self.timelines(users.history), width(self.factors.shape[1])
-        # A user's own items are candidates by their recent repeats, and by evidence of interest.
-        wanting = (
-            2 * lines.figures[:, 1]
-            + 4 * lines.figures[:, 4:9:2].max(axis=1)
-            + (lines.figures[:, 3] > 0)
-        )
-        own, floats = lines.own._replace(values=wanting), from_half(users.factors)
+        depth = round(depth * min(2, max(1, self.reads / 5000)))  # small data can afford more
+        *reads, claims = asking.budgets(lines.own, lines.figures, self.reads)
+        own = Csr(lines.own.indptr, lines.own.columns, claims)
         directions = features.directions(own, lines.weights, _DIRECTIONS, self.factors, size)
-        vectors = np.concatenate((floats[:, None], directions), axis=1)
-        spread = np.einsum("nf,nf->n", np.einsum("nf,fg->ng", floats, self.gram), floats)
-        lines.context[:, 4] = np.log2(spread + 1e-4)
-        lines.context[:, 6] = 1 / np.maximum(np.linalg.norm(floats, axis=1), 1e-6)
-        lines.context[:, 7] = 5 / np.sqrt(spread + 1e-12)
         # One scan asks for the user's taste and, where there are times, for their last items too.
         recently = _RECENTLY * bool(len(self.tables.following.columns))
-        query = floats * lines.context[:, 6:7] + np.float32(recently) * directions[:, 0]
-        given = self._given(catalogue, query, excluded, depth)
-        given = given if also is None else np.hstack((given, also), dtype=np.int32)
-        lookups, wanted = self.lookups(users, lines), round(depth * _FROM_TABLES)
-        slots, sums = self.scratch(given.shape[1])
+        factors = np.ascontiguousarray(users.factors)
+        vectors, query = asking.tastes(
+            factors, directions, self.gram, recently, lines.context, size
+        )
+        given = self._given(catalogue, query, excluded, depth, also)
+        lookups, wanted = self._lookups(users, lines, *reads), round(depth * _FROM_TABLES)
+        slots, sums, tokens = self.scratch(given.shape[1])
         attributes = self.tables.attributes
-        tokens = np.zeros((len(self.tables.by_attribute.lengths), GROUP), np.float32)
         for start in range(0, len(users), _USERS_AT_ONCE):
             rows = slice(start, start + _USERS_AT_ONCE)
             ends = slice(start, start + _USERS_AT_ONCE + 1)
@@ -197,54 +194,54 @@ class Signals:
             values = features.assemble(found, alike, vectors[rows], *arrays, size)
             yield Pooled(rows, found[0], values, found[3])
 
-    def scratch(self, given: int) -> tuple[Array, Array]:
-        """The ``slots`` and ``sums`` of ``kernels.signals.pool``."""
+    def scratch(self, given: int) -> tuple[Array, Array, Array]:
+        """The ``slots`` and ``sums`` of ``pool``, and the ``sums`` of ``likeness``.
+
+        The kernels leave them zero, so each thread keeps its own from call to call.
+        """
         room = min(_SLOTS, 2 * len(self.codes)) + 2 * _EVENTS + given
-        return np.zeros(len(self.codes), np.int32), np.zeros((room, SUMS), np.float32)
+        sizes = len(self.codes), len(self.tables.by_attribute.indptr) - 1
+        if getattr(_kept, "sizes", None) != sizes or len(_kept.sums) < room:
+            _kept.sizes, _kept.slots = sizes, np.zeros(sizes[0], np.int32)
+            _kept.sums = aligned((room, SUMS), np.float32)
+            _kept.tokens = aligned((sizes[1], GROUP), np.float32)
+        return _kept.slots, _kept.sums[:room], _kept.tokens
 
-    def _given(self, catalogue: Catalogue, query: Array, excluded: Csr, depth: int) -> Array:
-        """The nearest codes, and what trends."""
-        codes = pack(self.embedding(query, is_query=True))
-        parts = [topk.nearest(catalogue.codes, codes, round(depth * _NEAR) + 1, excluded)[0]]
-        common = catalogue.common[: round(depth * _TRENDING) + 1]
-        parts.append(np.broadcast_to(common, (len(query), len(common))))
-        return np.hstack(parts, dtype=np.int32)
+    def _given(
+        self, catalogue: Catalogue, query: Array, excluded: Csr, depth: int, also: Array | None
+    ) -> Array:
+        """The nearest codes, what trends, and ``also``."""
+        codes = pack(self.embedding.turned(query))
+        near = topk.nearest(catalogue.codes, codes, round(depth * _NEAR) + 1, excluded)[0]
+        common = catalogue.common[None, : round(depth * _TRENDING) + 1].repeat(len(query), 0)
+        parts = (near, common) if also is None else (near, common, also)
+        return np.concatenate(parts, 1, dtype=np.int32)
 
-    def lookups(self, users: Users, lines: Timelines) -> tuple[Lookup, ...]:
-        tables, own, rows = self.tables, lines.own, lines.own.rows
-        slow = 1 / (1 + own.values / 2)
-        share = 1 / own.lengths[rows] + slow / np.bincount(rows, slow, len(users))[rows]
-        asked = own._replace(values=(share * (self.reads / 2) + 1).astype(np.float32))
-        recent = np.minimum(
-            asked.values, 8 * self.reads * slow**2 / np.bincount(rows, slow, len(users))[rows] + 5
-        )
-        followed = own._replace(values=recent.astype(np.float32))
-        latest = own.where(np.arange(len(rows)) - own.indptr[rows] < 5)
-        ends, places = tables.attributes.places_of(latest.columns)
-        tokens = Csr(
-            ends[latest.indptr], tables.attributes.columns[places], tables.attributes.values[places]
-        )
-        tokens.values[:] *= np.repeat(1 / (1 + latest.values / 2), np.diff(ends))
-        numbers = np.searchsorted(tables.traits, users.traits.columns).astype(np.int32)
-        traits = users.traits._replace(columns=numbers, values=np.ones(len(numbers), np.float32))
-        traits = traits.where(np.append(tables.traits, -1)[numbers] == users.traits.columns)
-        trusted = whole_rows(users.trustees, users.choices, signals.TRUST)
-        trusted.asked.values[:] = (_TRUSTED / np.maximum(users.trustees.lengths, 1) + 4)[
-            users.trustees.rows
+    def _lookups(
+        self, users: Users, lines: Timelines, near: Array, following: Array
+    ) -> tuple[Lookup, ...]:
+        tables, (ends, items, _), weights = self.tables, lines.own, lines.weights
+        found = [
+            Lookup(Csr(ends, items, near), weights, tables.neighbours, NEIGHBOURS, _ALL_LANES),
+            Lookup(Csr(ends, items, following), weights, tables.following, NEXT, _FOUR_LANES),
         ]
-        return (
-            Lookup(asked, lines.weights, tables.neighbours, signals.NEIGHBOURS, _ALL_LANES),
-            Lookup(followed, lines.weights, tables.following, signals.NEXT, _FOUR_LANES),
-            whole_rows(tokens, tables.by_attribute, signals.ATTRIBUTE),
-            whole_rows(traits, tables.by_trait, signals.SEGMENT),
-            trusted,
-        )
+        if len(tables.attributes.columns):
+            tokens = asking.latest_tokens(lines.own, tables.attributes)
+            found.append(whole_rows(tokens, tables.by_attribute, signals.ATTRIBUTE))
+        if len(users.traits.columns) and len(tables.traits):
+            numbers = np.searchsorted(tables.traits, users.traits.columns).astype(np.int32)
+            traits = Csr(users.traits.indptr, numbers, np.ones(len(numbers), np.float32))
+            traits = traits.where(tables.traits.take(numbers, mode="clip") == users.traits.columns)
+            found.append(whole_rows(traits, tables.by_trait, signals.SEGMENT))
+        if len(users.trustees.columns):
+            found.append(whole_rows(users.trustees, users.choices, signals.TRUST))
+            each = _TRUSTED / np.maximum(users.trustees.lengths, 1) + 4
+            found[-1].asked.values[:] = each[users.trustees.rows]
+        return signals.padded(tuple(found))
 
 
 def whole_rows(asked: Csr, table: Csr, lane: int) -> Lookup:
     weights = np.zeros((len(asked.values), GROUP), np.float32)
     weights[:, lane % GROUP] = asked.values
-    everything = np.full(len(asked.values), 2**20, np.float32)
-    return Lookup(
-        asked._replace(values=everything), weights, table, lane - lane % GROUP, _ALL_LANES
-    )
+    everything = Csr(asked.indptr, asked.columns, np.full(len(weights), 2**20, np.float32))
+    return Lookup(everything, weights, table, lane - lane % GROUP, _ALL_LANES)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hashrec_spark.arrays import Array
+from hashrec_spark.kernels.jit import jit
 
 _LENGTH_SHARE = 0.27  # of the bits
 _LENGTH_RANGE = 2.5  # the natural logarithm of the top level over the bottom one
@@ -29,12 +30,30 @@ class Embedding(NamedTuple):
 
     def __call__(self, factors: Array, is_query: bool) -> Array:
         """(n, bits) floats whose signs are the codes, and whose sizes say how sure each bit is."""
-        # Unlike BLAS, einsum rounds a query the same way whatever rows stand beside it.
-        angles = _unit(
-            np.einsum("nf,fb->nb", factors, self.rotation) if is_query else factors @ self.rotation
-        ) * np.float32(np.sqrt(self.rotation.shape[1]))
+        count = self.rotation.shape[1]
+        angles = self.turned(factors)[:, :count] if is_query else factors @ self.rotation
+        angles = _unit(angles) * np.float32(np.sqrt(count))
         reached = (np.linalg.norm(factors, axis=1, keepdims=True) > self.levels) | is_query
         return np.hstack((angles, np.where(reached, _FIRM, -_FIRM)), dtype=np.float32)
+
+    def turned(self, queries: Array) -> Array:
+        """(n, bits) floats with the signs of the queries' codes."""
+        rows, turn = (np.ascontiguousarray(own, np.float32) for own in (queries, self.rotation))
+        return _turn(rows, turn, self.bits)
+
+
+@jit
+def _turn(queries: Array, rotation: Array, bits: int) -> Array:
+    """Unlike BLAS, this rounds a query the same way whatever rows stand beside it."""
+    result = np.empty((len(queries), bits), np.float32)
+    for row in range(len(queries)):
+        for bit in range(bits):
+            result[row, bit] = bit >= rotation.shape[1]
+        for k in range(len(rotation)):
+            value = queries[row, k]
+            for bit in range(rotation.shape[1]):
+                result[row, bit] += value * rotation[k, bit]
+    return result
 
 
 def fit_embedding(users: Array, popular_items: Array, bits: int, seed: int) -> Embedding:

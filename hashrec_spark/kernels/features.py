@@ -85,6 +85,9 @@ def directions(own: Csr, weights: Array, lanes: Array, factors: Array, size: Wid
     for user in range(len(result)):
         for entry in range(own.indptr[user], min(own.indptr[user + 1], own.indptr[user] + 100)):
             y = load(factors, np.int64(own.columns[entry]) * f, size)
+            ahead = np.int64(own.columns[min(entry + 8, len(own.columns) - 1)]) * f
+            for line in range(0, f, 32):
+                prefetch(factors, ahead + line)
             y = y * (np.float32(1) / np.sqrt(total(y * y) + np.float32(1e-20)))
             for at, lane in enumerate(lanes):
                 place = (user * len(lanes) + at) * f
@@ -140,7 +143,7 @@ def assemble(
             entry = entries[user, column]
             store(result, place + OWN, load(own, entry * 16, _16) if entry >= 0 else zeros(_16))
             store(result, place + USER, load(users, user * GROUP, _G))
-        for cell in range(user * most, user * most + (found[user] >= 0).sum()):
+        for cell in range(user * most, user * most + _filled(found, user)):
             positive = maximum(load(result, cell * FEATURES, _L), zeros(_L))
             store(result, cell * FEATURES + LOGS, rough_log(positive + FLOOR))
     return result
@@ -152,7 +155,7 @@ def logits(features: Array, found: Array, network: Network) -> Array:
     used, linear, hidden, bias, out = network
     result = np.full(found.shape, -np.inf, np.float32)
     for user in range(len(found)):
-        count, x = (found[user] >= 0).sum(), features[user]
+        count, x = _filled(found, user), features[user]
         for a in range(0, count, 4):  # four at a time keep the multipliers busy
             b, c, d = min(a + 1, count - 1), min(a + 2, count - 1), min(a + 3, count - 1)
             first = second = third = fourth = load(bias, 0, _H)
@@ -167,6 +170,14 @@ def logits(features: Array, found: Array, network: Network) -> Array:
             result[user, c] = _logit(x, c, third, linear, out)
             result[user, d] = _logit(x, d, fourth, linear, out)
     return result
+
+
+@jit
+def _filled(found: Array, user: int) -> int:
+    count = 0
+    for column in range(found.shape[1]):
+        count += found[user, column] >= 0
+    return count
 
 
 @jit

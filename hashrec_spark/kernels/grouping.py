@@ -85,9 +85,10 @@ def _sorted(rows: int, keys: list[Array]) -> tuple[Array, Array]:
     """The order of the entries, and where each row starts. A pass counts one digit of one key."""
     order, last = np.arange(len(keys[0]), dtype=np.int32), keys[-1]
     in_order = bool((last[1:] >= last[:-1]).all())  # as after a transposition
+    digit = min(_DIGIT, max(10, len(last).bit_length() + 2))  # few entries want few counters
     for key in reversed(keys[1 : len(keys) - in_order]):
         bits = int(key.max(initial=0)).bit_length()
-        width = -(-bits // max(1, -(-bits // _DIGIT)))
+        width = -(-bits // max(1, -(-bits // digit)))
         for shift in range(0, bits, max(width, 1)):
             order = _counted(order, (key >> shift) & (2**width - 1), 2**width)[0]
     return _counted(order, keys[0], rows)

@@ -5,12 +5,16 @@ instead, which it splits to suit the CPU. A width is passed as a tuple of that l
 known when compiling. Arrays are C-contiguous, and addressed by flat offset without checks.
 """
 
+import math
 import operator
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, models, overload, register_model
+
+from hashrec_spark.arrays import Array
 
 I32, F32 = ir.IntType(32), ir.FloatType()
 Width = tuple[int, ...]
@@ -18,6 +22,12 @@ Width = tuple[int, ...]
 
 def width(lanes: int) -> Width:
     return (0,) * lanes
+
+
+def aligned(shape: tuple[int, ...], kind: type[np.generic]) -> Array:
+    """Zeros that start at a cache line. Unaligned, many vectors would straddle two lines."""
+    room = np.zeros(math.prod(shape) * np.dtype(kind).itemsize + 64, np.uint8)
+    return room[-room.ctypes.data % 64 :][: len(room) - 64].view(kind).reshape(shape)
 
 
 class Lanes(types.Type):

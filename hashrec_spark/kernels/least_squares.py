@@ -1,5 +1,7 @@
 """The relaxed problem: a few conjugate-gradient steps on each row's loss (see ``terms``)."""
 
+from functools import cache
+
 import numpy as np
 
 from hashrec_spark.arrays import Array
@@ -34,12 +36,22 @@ def solve(
     ``ridges`` (n,) adds to each row's diagonal. A row moves ``overshoot`` times as far as the steps
     say: below 2 its loss still falls, and alternating with the other side converges sooner.
     """
-    order, size = paired_order(factors.shape[1]), width(factors.shape[1])
-    given = gram[order].take(order, 1), linear.take(order, 1), ridges, factors.take(order, 1)
+    (order, back), size = _orders(factors.shape[1]), width(factors.shape[1])
+    given = (
+        gram.take(order, 0).take(order, 1),
+        linear.take(order, 1),
+        ridges,
+        factors.take(order, 1),
+    )
     gram, linear, ridges, rows = (np.ascontiguousarray(a, np.float32) for a in given)
     loss = _solve(padded(terms), gram, linear, ridges, rows, steps, float(overshoot), size)
-    factors[:] = rows.take(np.argsort(order), 1)
+    factors[:] = rows.take(back, 1)
     return loss
+
+
+@cache
+def _orders(count: int) -> tuple[Array, Array]:
+    return np.array(paired_order(count)), np.argsort(paired_order(count))
 
 
 @jit

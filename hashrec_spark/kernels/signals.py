@@ -20,6 +20,7 @@ NEIGHBOURS, NEXT = 0, 8
 TRUST, SEGMENT, ATTRIBUTE, SECOND_HOP = range(12, 16)
 SUMS = 16
 
+U = np.uint64
 _G, _S = width(GROUP), width(SUMS)
 _SEEDS, _HOP = 12, 48  # the second hop starts from this many items, and reads this much of a row
 
@@ -39,7 +40,7 @@ class Lookup(NamedTuple):
 
 def padded(lookups: tuple[Lookup, ...]) -> tuple[Lookup, ...]:
     """With empty ones up to the five that the blend has, so that ``pool`` is compiled once."""
-    empty = lookups[0]._replace(asked=Csr.empty(len(lookups[0].asked.indptr) - 1))
+    empty = Lookup(Csr.empty(len(lookups[0].asked.indptr) - 1), *lookups[0][1:])
     return *lookups, *[empty] * (5 - len(lookups))
 
 
@@ -63,39 +64,42 @@ def pool(
     ``slots`` (items,) and ``sums`` (room, SUMS) are zero before and after.
     """
     users, room, most = len(given), len(sums), given.shape[1] + wanted + wanted // 4
-    found, entries = np.full((users, most), -1, np.int32), np.full((users, most), -1, np.int32)
+    found, entries = np.empty((users, most), np.int32), np.empty((users, most), np.int32)
     shares = np.empty((users, most, SUMS), np.float32)
     bests = np.empty((users, SUMS), np.float32)
     touched, keys = np.empty(room, np.int32), np.empty(room, np.float32)
     labels, ranked = np.empty(_SEEDS, np.int32), np.empty(_SEEDS, np.float32)
     bins, passed = np.empty(BINS, np.int32), np.empty(room, np.int32)
-    scale, neighbours = np.empty(SUMS, np.float32), lookups[0].table
+    scale, bits = np.empty(SUMS, np.float32), keys.view(np.int32)
+    near_starts, near, nearness = lookups[0].table
+    # An unsigned index is not checked for being negative, which these loops would feel.
     for user in range(users):
         # Slot 0 stands for every item that has none, and the user's own items have the next.
-        first, count = own.indptr[user], 1
-        for item in own.columns[first : own.indptr[user + 1]]:
-            slots[item], touched[count] = count, item
-            count += 1
-        strangers = count
-        for asked, weights, table, group, lanes in lookups:
-            used = load(lanes, 0, _G)
-            for entry in range(asked.indptr[user], asked.indptr[user + 1]):
-                prefetch(table.indptr, asked.columns[min(entry + 12, len(asked.columns) - 1)])
-                ahead = table.indptr[asked.columns[min(entry + 5, len(asked.columns) - 1)]]
-                prefetch(table.columns, ahead)
-                prefetch(table.values, ahead)
-                prefetch(table.values, ahead + 16)
-                row, weight = asked.columns[entry], load(weights, entry * GROUP, _G) * used
-                start = table.indptr[row]
-                stop = min(table.indptr[row + 1], start + np.int64(asked.values[entry]))
-                for at in range(start, min(stop, start + room - 1 - count - given.shape[1])):
-                    item = np.uint64(table.columns[np.uint64(at)])
-                    fresh = slots[item] == 0
-                    slot = slots[item] + fresh * count
-                    slots[item], touched[np.uint64(count)] = slot, item
-                    count += fresh
+        first = own.indptr[user]
+        count = strangers = own.indptr[user + 1] - first + 1
+        for slot in range(1, count):
+            item = own.columns[first + slot - 1]
+            slots[U(item)], touched[U(slot)] = slot, item
+        for (ends, rows, reads), weights, (starts, items, values), group, lanes in lookups:
+            used, last = load(lanes, 0, _G), len(rows) - 1
+            for entry in range(ends[user], ends[user + 1]):
+                prefetch(starts, rows[U(min(entry + 12, last))])
+                soon = min(entry + 4, last)
+                ahead = starts[U(rows[U(soon)])]
+                for line in range(0, min(int(reads[U(soon)]), 64) + 15, 16):
+                    prefetch(items, ahead + line)
+                    prefetch(values, ahead + line)
+                row, weight = np.int64(rows[U(entry)]), load(weights, entry * GROUP, _G) * used
+                start, free = starts[U(row)], room - 1 - count - given.shape[1]
+                stop = min(starts[U(row + 1)], start + min(int(reads[U(entry)]), free))
+                for at in range(start, stop):
+                    item = items[U(at)]
+                    known = np.int64(slots[U(item)])
+                    slot = known | (count & -np.int64(known == 0))
+                    slots[U(item)], touched[U(count)] = slot, item
+                    count += known == 0
                     place = slot * SUMS + group
-                    store(sums, place, load(sums, place, _G) + weight * table.values[np.uint64(at)])
+                    store(sums, place, load(sums, place, _G) + weight * values[U(at)])
         reached, best = count, zeros(_S)
         for slot in range(strangers, count):
             best = maximum(best, load(sums, slot * SUMS, _S))
@@ -104,67 +108,65 @@ def pool(
         for lane in range(SUMS):
             scale[lane] = 1 / scale[lane] if scale[lane] > 1e-30 else 0
         weighed = load(scale, 0, _S) * load(say, 0, _S)
-        for slot in range(1, count):
-            keys[slot] = total(load(sums, slot * SUMS, _S) * weighed)
-        for slot in range(1, strangers):
-            keys[slot] += own.values[first + slot - 1]
+        for at in range(given.shape[1]):
+            item = given[user, at]
+            if item >= 0 and slots[U(item)] == 0:
+                slots[U(item)], touched[U(count)] = count, item
+                count += 1
         seeds, bar = 0, np.float32(0)
-        for slot in range(strangers, count):
-            if keys[slot] > bar:
+        for slot in range(1, count):
+            key, item = total(load(sums, slot * SUMS, _S) * weighed), touched[U(slot)]
+            if slot < strangers:
+                key += own.values[U(first + slot - 1)]
+            elif key > bar:
                 place = min(seeds, _SEEDS - 1)
-                while place and ranked[place - 1] < keys[slot]:
+                while place and ranked[place - 1] < key:
                     ranked[place], labels[place] = ranked[place - 1], labels[place - 1]
                     place -= 1
-                ranked[place], labels[place], seeds = (
-                    keys[slot],
-                    touched[slot],
-                    min(seeds + 1, _SEEDS),
-                )
+                ranked[place], labels[place], seeds = key, item, min(seeds + 1, _SEEDS)
                 bar = ranked[_SEEDS - 1] if seeds == _SEEDS else bar
-        for item in given[user]:
-            if item >= 0 and slots[item] == 0:
-                slots[item], touched[count], keys[count] = count, item, 0
-                count += 1
+            keys[U(slot)] = key if eligible[U(item)] else np.float32(-1)
+        for seed in range(seeds):
+            for line in range(0, _HOP, 16):
+                prefetch(near, near_starts[labels[seed]] + line)
+                prefetch(nearness, near_starts[labels[seed]] + line)
+
+        for at in range(excluded.indptr[user], excluded.indptr[user + 1]):
+            keys[U(slots[U(excluded.columns[U(at)])])] = -1
+        keys[0], taken = -1, 0
+        for at in range(given.shape[1]):
+            item = given[user, at]
+            if item >= 0 and keys[U(slots[U(item)])] >= 0:
+                found[user, taken], keys[U(slots[U(item)])] = item, -1
+                taken += 1
+        least, held = threshold(bits, count, wanted, bins), 0
+        for slot in range(1, count):
+            passed[U(held)] = slot
+            held += bits[U(slot)] >= least
+        for last_step in range(2):
+            for at in range(held):
+                slot = passed[U(at)]
+                if (bits[U(slot)] < least + 2**20) == last_step and taken < most:
+                    found[user, taken] = touched[U(slot)]
+                    taken += 1
+
         highest = np.float32(0)
         for seed in range(seeds):
-            start = neighbours.indptr[labels[seed]]
-            for at in range(start, min(start + _HOP, neighbours.indptr[labels[seed] + 1])):
-                slot = slots[np.uint64(neighbours.columns[np.uint64(at)])]
-                added = (
-                    sums[np.uint64(slot), SECOND_HOP]
-                    + ranked[seed] * neighbours.values[np.uint64(at)]
-                )
-                sums[np.uint64(slot), SECOND_HOP] = added
+            start = near_starts[labels[seed]]
+            for at in range(start, min(start + _HOP, near_starts[labels[seed] + 1])):
+                slot = slots[U(near[U(at)])]
+                added = sums[U(slot), SECOND_HOP] + ranked[seed] * nearness[U(at)]
+                sums[U(slot), SECOND_HOP] = added
                 highest = max(highest, added * ((slot >= strangers) & (slot < reached)))
         scale[SECOND_HOP] = 1 / highest if highest > 1e-30 else 0
-
-        for slot in range(1, count):
-            keys[slot] = keys[slot] if eligible[np.uint64(touched[slot])] else -1
-        for item in excluded.columns[excluded.indptr[user] : excluded.indptr[user + 1]]:
-            keys[slots[item]] = -1
-        keys[0], taken = -1, 0
-        for item in given[user]:
-            if item >= 0 and keys[slots[item]] >= 0:
-                found[user, taken], keys[slots[item]] = item, -1
-                taken += 1
-        bits = keys.view(np.int32)
-        least = threshold(bits, count, wanted, bins)
-        held = 0
-        for slot in range(1, count):
-            passed[np.uint64(held)] = slot
-            held += bits[slot] >= least
-        for low, high in ((least + 2**20, 2**31), (least, least + 2**20)):  # the last step last
-            for at in range(held):
-                if low <= bits[passed[at]] < high and taken < most:
-                    found[user, taken] = touched[passed[at]]
-                    taken += 1
         for at in range(taken):
-            slot = slots[found[user, at]]
-            store(
-                shares, (user * most + at) * SUMS, load(sums, slot * SUMS, _S) * load(scale, 0, _S)
-            )
+            slot, cell = slots[U(found[user, at])], user * most + at
+            store(shares, cell * SUMS, load(sums, slot * SUMS, _S) * load(scale, 0, _S))
             entries[user, at] = first + slot - 1 if slot < strangers else -1
-        for slot in range(count):
+        for at in range(taken, most):
+            found[user, at] = entries[user, at] = -1
+        store(sums, 0, zeros(_S))
+        for slot in range(1, count):
             store(sums, slot * SUMS, zeros(_S))
-            slots[touched[slot] if slot else 0] = 0
+            slots[U(touched[U(slot)])] = 0
     return found, shares, entries, bests

@@ -21,6 +21,7 @@ CONTEXT = 8
 USERS, GOALS, DISLIKES = range(3)
 LATELY, TRENDS, EARLY, STRENGTH, AGE, TALLIES = 6, 7, 10, 11, 12, 13
 """What is counted of an item. Columns 3 to 5 are the kinds of evidence, and there are 3 trends."""
+_LOG_2 = np.log(np.float32(2))
 _TREND_SPANS = (0.005, 0.02, 0.1)
 
 
@@ -65,6 +66,14 @@ def latest_of_each(
 
 
 @jit
+def _place(places: Array, columns: Array, item: int, first: int, count: int) -> int:
+    """Where ``columns[first:count]`` has the item, or -1. ``places`` need never be cleared, which
+    for one user would take longer than all the rest."""
+    at = np.int64(places[item])
+    return int(at) if first <= at < count and columns[at] == item else -1
+
+
+@jit
 def preferences(
     likes: Csr, events: Csr, kinds: Array, back: Array, worth: Array, recency: Array, size: int
 ) -> Csr:
@@ -74,10 +83,12 @@ def preferences(
     ``recency[0] + recency[1] / (1 + places back / recency[2])``.
     """
     indptr = np.zeros(len(likes.indptr), np.int64)
-    room = len(likes.columns) + np.count_nonzero(kinds >= EVIDENCE)
+    room = len(likes.columns)
+    for kind in kinds:
+        room += kind >= EVIDENCE
     columns, values = np.empty(room, np.int32), np.empty(room, np.float32)
     nearest, had = np.empty(room, np.float32), np.zeros(room, np.uint8)
-    places, count = np.full(size, -1, np.int64), 0
+    places, count = np.empty(size, np.int32), 0
     for row in range(len(indptr) - 1):
         first = count
         for entry in range(likes.indptr[row], likes.indptr[row + 1]):
@@ -86,11 +97,11 @@ def preferences(
             count += 1
         for entry in range(events.indptr[row], events.indptr[row + 1]):
             item, kind = events.columns[entry], kinds[entry]
-            if kind >= EVIDENCE and places[item] < first:
-                columns[count], values[count], places[item] = item, 0, count
+            at = _place(places, columns, item, first, count)
+            if kind >= EVIDENCE and at < 0:
+                columns[count], values[count], places[item], at = item, 0, count, count
                 count += 1
-            at = places[item]
-            if at >= first:
+            if at >= 0:
                 nearest[at] = back[entry]
                 if kind >= EVIDENCE and not had[at] >> kind & 1:
                     values[at] += worth[kind]
@@ -115,7 +126,7 @@ def summarise(
     nearest, back = np.empty(room, np.float32), places_back(events.indptr, times)
     weights, own = np.zeros((room, WEIGHTINGS), np.float32), np.zeros((room, OWN), np.float32)
     context, bought = np.zeros((users, CONTEXT), np.float32), np.empty((room, 2), np.int64)
-    places, count = np.full(size, -1, np.int64), 0
+    places, count = np.empty(size, np.int32), 0
     for row in range(users):
         first, start, end = count, events.indptr[row], events.indptr[row + 1]
         visits, fast, slowly, last_size = 0, np.float32(2), np.float32(1 / 0.9), 0
@@ -124,7 +135,7 @@ def summarise(
                 visits, fast, slowly = visits + 1, fast * np.float32(visits < 30) / 2, slowly * 0.9
             last_size += visits == 1
             item, kind, strength = events.columns[entry], kinds[entry], events.values[entry]
-            if places[item] < first:
+            if _place(places, columns, item, first, count) < 0:
                 columns[count], nearest[count], places[item] = item, back[entry], count
                 count += 1
             at, slow = places[item], np.float32(1) / (1 + back[entry] / np.float32(2))
@@ -159,9 +170,13 @@ def summarise(
             if dated and own[at, 0] > 1 and bought[at, 0] != NO_TIME:
                 rhythm = (bought[at, 1] - bought[at, 0]) / (own[at, 0] - 1)
                 own[at, 2] = (moment - bought[at, 1] + 1) / rhythm  # 1 when it is due
-            if own[at, 0] or own[at, 3] or own[at, 5] or own[at, 7]:
-                for column in (0, 1, 2, 3, 5, 7, 13):
+            for column in (0, 1, 2, 3, 5, 7, 13):
+                if own[at, column] == 1:
+                    own[at, column] = _LOG_2
+                elif own[at, column] != 0:
                     own[at, column] = np.log1p(own[at, column])
+            own[at, 14], own[at, 15] = weights[at, FLAT], np.log(1 + nearest[at])
+            context[row, 5] += (own[at, 0] - _LOG_2) / (count - first)
         context[row, 0], context[row, 1] = np.log(count - first), np.log(visits)
         context[row, 2] = np.log(last_size)
         context[row, 3] = np.log1p(100 * (moment - times[end - 1]) / span) if dated else 0

@@ -7,6 +7,7 @@ import numpy as np
 from hashrec_spark.arrays import Array, Csr
 from hashrec_spark.kernels.bits import popcount
 from hashrec_spark.kernels.jit import jit
+from hashrec_spark.kernels.lanes import aligned
 from hashrec_spark.kernels.lookup import LARGEST_ENTRY, STRIDE, TILE, lowest_bit, sum_tile
 
 _BATCH = 64  # queries that share a pass over the items, and one word of exclusion flags
@@ -30,9 +31,7 @@ def catalogue(codes: Array, bits: int, order: Array) -> Catalogue:
     positions[order] = np.arange(len(order))
     ordered = codes[order]
     shape = (-(-len(order) // TILE), -(-bits // (4 * STRIDE)) * STRIDE, TILE)
-    # Unaligned, every other vector would straddle two cache lines.
-    room = np.zeros(np.prod(shape) + 64, np.uint8)
-    planes = room[-room.ctypes.data % 64 :][: len(room) - 64].reshape(shape)
+    planes = aligned(shape, np.uint8)
     _fill_planes(ordered.view(np.uint8), planes)
     return Catalogue(order.astype(np.int32), positions, ordered, planes)
 

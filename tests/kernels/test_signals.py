@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from hashrec_spark.arrays import NO_TIME, Csr, from_half, to_half
 from hashrec_spark.core.history import History
-from hashrec_spark.kernels import features, signals, timeline
+from hashrec_spark.kernels import asking, features, signals, timeline
 from hashrec_spark.kernels.bits import pack, unpack
+from hashrec_spark.kernels.embedding import Embedding
 from hashrec_spark.kernels.explaining import strongest
 from hashrec_spark.kernels.lanes import width
 from hashrec_spark.kernels.sharpening import NEARBY, sharpen
@@ -68,7 +69,7 @@ def test_preferences_add_evidence_and_favour_the_recent(random):
 @given(seeds)
 def test_a_summary_weighs_each_item_by_its_events(random):
     for own in each_user(History.of(3, *events(random))):
-        found, weights, figures, _ = timeline.summarise(
+        found, weights, figures, context = timeline.summarise(
             own.entries, own.times, own.events, 9, 9.0, ITEMS
         )
         visits = np.array([len(set(own.times[own.times > time])) for time in own.times])
@@ -80,6 +81,10 @@ def test_a_summary_weighs_each_item_by_its_events(random):
             bought = len(set(own.times[mine & (own.events == timeline.LIKE)]))
             counts = [bought, np.sum(mine & (own.events == 2)), np.sum(mine & (own.events == 3))]
             assert figure[[0, 3, 5]] == pytest.approx(np.log1p(counts))
+            latest = np.log1p(back(own.times)[mine].min())
+            assert figure[14:] == pytest.approx([weight[0], latest])
+        if len(figures):
+            assert context[0, 5] == pytest.approx(figures[:, 0].mean() - np.log(2), abs=1e-5)
 
 
 @given(seeds)
@@ -216,3 +221,28 @@ def test_sharpening_flips_each_bit_that_lowers_the_loss(random):
 def test_rows_keep_their_places_under_a_mask():
     rows = Csr(np.array([0, 2, 2, 5]), np.arange(5, dtype="i4"), np.ones(5, "f4"))
     assert rows.where(np.array([0, 1, 1, 0, 1], bool)).indptr.tolist() == [0, 1, 1, 3]
+
+
+@given(seeds)
+def test_what_is_asked_of_the_scan_and_the_tables(random):
+    factors, gram = to_half(random.normal(size=(2, 10))), np.diag(random.random(10, np.float32))
+    directions, context = random.random((2, 3, 10), np.float32), np.zeros((2, 8), np.float32)
+    vectors, queries = asking.tastes(factors, directions, gram, 0.4, context, width(10))
+    floats = from_half(factors)
+    spread, length = np.diag(floats @ gram @ floats.T), np.linalg.norm(floats, axis=1)
+    assert vectors.tolist() == np.concatenate((floats[:, None], directions), 1).tolist()
+    assert queries == pytest.approx(floats / length[:, None] + 0.4 * directions[:, 0], abs=1e-5)
+    wanted = np.stack((np.log2(spread + 1e-4), 1 / length, 5 / np.sqrt(spread)), 1)
+    assert context[:, [4, 6, 7]] == pytest.approx(wanted, abs=1e-4)
+    embedding = Embedding(random.normal(size=(10, 7)).astype("f4"), np.ones(2, "f4"))
+    wanted = np.hstack((floats @ embedding.rotation, np.ones((2, 2))))
+    assert embedding.turned(floats) == pytest.approx(wanted, abs=1e-4)
+
+    own = csr(9 * sparse(random, 3, ITEMS))
+    figures, slow = sparse(random, len(own.values), 16), 1 / (1 + own.values / 2)
+    near, following, claims = asking.budgets(own, figures, 100)
+    share = slow / np.bincount(own.rows, slow)[own.rows]
+    assert near == pytest.approx(50 / own.lengths[own.rows] + 50 * share + 1, rel=1e-5)
+    assert following == pytest.approx(np.minimum(near, 800 * slow * share + 5), rel=1e-5)
+    evidence = figures[:, 4:9:2].max(axis=1)
+    assert claims == pytest.approx(2 * figures[:, 1] + 4 * evidence + (figures[:, 3] > 0), rel=1e-5)
