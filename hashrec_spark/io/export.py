@@ -22,8 +22,7 @@ from hashrec_spark.engine.session import is_connect, on_databricks, shares_local
 from hashrec_spark.errors import ConfigError
 from hashrec_spark.io.export_files import CSV, as_text, write_file
 from hashrec_spark.io.local_table import table_at
-from hashrec_spark.io.table import Table
-from hashrec_spark.lists.public import for_delta
+from hashrec_spark.io.table import Table, for_delta
 from hashrec_spark.lists.settings import ExportSettings
 from hashrec_spark.locations import absolute, is_catalog_name, is_uri, name_parts, quote
 

@@ -50,6 +50,11 @@ def one_of(column: str, texts: Collection[str]) -> str:
     return f"{quote(column)} IN ({', '.join(map(literal, sorted(texts)))})" if texts else "false"
 
 
+def for_delta(rows: DataFrame) -> DataFrame:
+    """Delta takes no blanks or punctuation of these kinds in a column's name."""
+    return rows.toDF(*(re.sub(r"[ ,;{}()\n\t=]", "_", name) for name in rows.columns))
+
+
 @dataclass(frozen=True)
 class Table:
     """A Delta table. Those that hold several immutable versions are partitioned by ``version``."""

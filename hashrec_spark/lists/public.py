@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 
 from pyspark.sql import Column, DataFrame
@@ -85,12 +84,3 @@ def as_arrays(rows: DataFrame, layout: Layout) -> DataFrame:
     entry = F.struct(F.col(quote(target)), F.col("score").alias("rating"), *map(quote, more))
     gathered = F.sort_array(F.collect_list(F.struct("rank", entry.alias("entry"))))
     return rows.groupBy(*map(quote, keys)).agg(gathered["entry"].alias("recommendations"))
-
-
-def delta_name(name: str) -> str:
-    """Delta takes no blanks or punctuation of these kinds in a column's name."""
-    return re.sub(r"[ ,;{}()\n\t=]", "_", name)
-
-
-def for_delta(rows: DataFrame) -> DataFrame:
-    return rows.toDF(*map(delta_name, rows.columns))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from concurrent.futures import ThreadPoolExecutor
 
-from hashrec_spark.lists.public import for_delta
+from hashrec_spark.io.table import for_delta
 from hashrec_spark.warehouse.lists import read_lists
 from hashrec_spark.warehouse.registry import Registry
 
