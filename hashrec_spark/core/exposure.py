@@ -9,8 +9,9 @@ from __future__ import annotations
 import numpy as np
 
 from hashrec_spark.arrays import Csr
+from hashrec_spark.core.item_tables import NEW
 from hashrec_spark.core.signals import Signals, Users
-from hashrec_spark.kernels.features import Network, logits
+from hashrec_spark.kernels.features import ITEM, Network, logits
 
 _K, _DEPTH = 10, 200
 _LEAST, _MOST, _LARGEST_LIFT = 0.03, 0.15, 3.0
@@ -32,6 +33,8 @@ def lift_of_new(signals: Signals, network: Network, users: Users, seen: Csr) -> 
     if not len(needed):
         return 0.0
     share = min(float(signals.new.sum() / signals.listed.sum()) / 2, _LEAST)
-    least = min(max(needed[min(int(share * places), len(needed) - 1)], 0), _LARGEST_LIFT)
+    # A network that never met a new item, as before a first item table, has no view to respect.
+    largest = _LARGEST_LIFT if ITEM + NEW in network.used else np.inf
+    least = min(max(needed[min(int(share * places), len(needed) - 1)], 0), largest)
     most = needed[int(_MOST * places)] if _MOST * places < len(needed) else np.inf
     return float(min(least, max(most, -_LARGEST_LIFT)))

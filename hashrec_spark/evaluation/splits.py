@@ -15,8 +15,8 @@ from pyspark.sql import functions as F
 
 from hashrec_spark.errors import DataError
 from hashrec_spark.evaluation.settings import EvaluateSettings
+from hashrec_spark.families.dtmf.survey import FIRST_DATE, plausible_times
 from hashrec_spark.layout import EVENT, TIME, Layout
-from hashrec_spark.lists.trends import FIRST_DATE
 
 _STEPS = 2**30
 _TIMES = 100_000  # the sample whose quantile is the cut in time
@@ -63,7 +63,8 @@ def split(
         moment, words = settings.moment, "the later interactions"
     else:
         days = settings.test_days or 0
-        moment = rows.agg(F.max(TIME)).collect()[0][0] - round(days * _DAY)
+        real = rows.where(F.col(TIME) <= plausible_times(np.array(known))[1])
+        moment = real.agg(F.max(TIME)).collect()[0][0] - round(days * _DAY)
         words = f"the last {days:g} days"
     if known[-1] >= FIRST_DATE:
         words += f" (after {str(np.datetime64(moment // 1000, 's')).replace('T', ' ')} UTC)"

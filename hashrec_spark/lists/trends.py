@@ -16,12 +16,11 @@ from hashrec_spark.engine.packing import Block, Span, spans
 from hashrec_spark.engine.sources import Source
 from hashrec_spark.engine.spaces import Space
 from hashrec_spark.families.data import INTERACTIONS, Data, history_of, is_goal, liked
+from hashrec_spark.families.dtmf.survey import FIRST_DATE
 from hashrec_spark.kernels.grouping import Merge, group
 from hashrec_spark.layout import USER
 from hashrec_spark.lists.rules import as_tables, indexes_of, values_of
 
-FIRST_DATE = 10**11
-"""March 1973. Times that end before it are positions in a sequence."""
 FEWEST_USERS = 5
 """A smaller segment has no list, which would show what one person did."""
 _HALF_LIFE_IN_SPANS, _LONGEST_HALF_LIFE = 0.02, 7 * 86_400_000

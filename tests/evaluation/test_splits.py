@@ -100,3 +100,11 @@ def test_only_goal_rows_are_tested_and_nothing_later_trains(
     )
     found = parts(rows, SHOP, repeats, **settings)
     assert [sorted((part.time - NEW_YEAR) // DAY) for part in found] == [trained, tested]
+
+
+def test_a_row_dated_2099_does_not_move_the_last_days(spark):
+    rows = [(n, n, 1.0, NEW_YEAR + n % 10 * DAY) for n in range(1000)]
+    rows = [*rows, (0, 1, 1.0, 4_070_908_800_000)]
+    rows = spark.createDataFrame(rows, "user long, item long, value double, time long")
+    found = splits.split(rows, Layout(), EvaluateSettings(test_days=2), 0)
+    assert found.held_out.endswith("(after 2025-01-08 00:00:00 UTC)")

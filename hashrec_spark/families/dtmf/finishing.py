@@ -10,7 +10,6 @@ import numpy as np
 from hashrec_spark.arrays import Array, Csr
 from hashrec_spark.core import content
 from hashrec_spark.core.exposure import lift_of_new
-from hashrec_spark.core.history import History
 from hashrec_spark.core.item_side import LIFT, NETWORKS, SOLVER, TABLES, ItemSide, prefixed, within
 from hashrec_spark.core.item_tables import NEW
 from hashrec_spark.core.signals import Users
@@ -23,6 +22,7 @@ from hashrec_spark.families.dtmf import item_tables
 from hashrec_spark.families.dtmf.alternation import Alternation, Chooser
 from hashrec_spark.families.dtmf.item_side import DETAILS, PLACE, as_details
 from hashrec_spark.families.dtmf.sides import FACTORS, USERS
+from hashrec_spark.families.dtmf.survey import Survey
 from hashrec_spark.layout import ITEM, USER
 
 _USERS_AT_ONCE = 4096
@@ -52,15 +52,15 @@ def finished(
         shared |= prefixed(tables.arrays(), TABLES)
         if tables.features[:, NEW].any():
             arrays["hashes"] = data.spaces[ITEM].hashes.whole()
-            details[LIFT] = _lift(ItemSide(shared | arrays, details), state.packed.survey.sample)
+            details[LIFT] = _lift(ItemSide(shared | arrays, details), state.packed.survey)
     return Parameters(entities, shared | {DETAILS: as_details(details)})
 
 
-def _lift(side: ItemSide, sample: History) -> float:
+def _lift(side: ItemSide, survey: Survey) -> float:
     with one_thread():
-        factors, seen = side.factors(sample)
+        factors, seen = side.factors(survey.sample)
         nothing = Csr.empty(len(factors))
-        users = Users(sample, factors, nothing, nothing, nothing)
+        users = Users(survey.sample, factors, survey.sample_traits, nothing, nothing)
         return lift_of_new(side.signals, side.network(exclude_seen=True), users, seen)
 
 

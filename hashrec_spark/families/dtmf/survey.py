@@ -18,7 +18,11 @@ from hashrec_spark.families.dtmf.settings import DTMFSettings
 from hashrec_spark.kernels.timeline import EVIDENCE, KINDS, LIKE
 from hashrec_spark.layout import USER, Layout
 
+FIRST_DATE = 10**11
+"""March 1973. Times that end before it are positions in a sequence."""
+_DATED = 0.1  # the least share of the events with a time that makes a calendar
 _USERS, _EVENTS = 20_000, 1_000_000  # about the most that the sample holds
+_EVENTS_A_USER = 10_000  # so that no crawler is the whole sample
 _EXAMPLES, _ENOUGH_RETURNING = 8000, 1000  # users
 _LATEST_SHARES = (0.005, 0.01, 0.02, 0.03, 0.05, 0.08, 0.12)  # of the events, to hold out by date
 _RECENCY = (0.35, 28, 0.55)
@@ -44,7 +48,8 @@ class Survey:
     traits: Array
     """The commonest tokens of the profiles, ascending."""
     sample: History
-    """Some users, drawn at random."""
+    sample_traits: Csr
+    """Some users, drawn at random, and the tokens of their profiles."""
 
     def details(self, layout: Layout, now: int) -> dict[str, Any]:
         """What an ``ItemSide`` needs of this."""
@@ -57,17 +62,18 @@ class Survey:
 
 def survey(data: Data, settings: DTMFSettings) -> Survey:
     users, layout = len(data.spaces[USER]), data.layout
-    histories, values, tokens = zip(*data.blocks.map(partial(_sample, users)), strict=True)
+    histories, values, profiles = zip(*data.blocks.map(partial(_sample, users)), strict=True)
     entries = Csr.stack([history.entries for history in histories])
     times, events = (np.concatenate([history[c] for history in histories]) for c in (3, 4))
-    sample = History(*entries, times, events).take(np.flatnonzero(entries.lengths))
+    active, tokens = np.flatnonzero(entries.lengths), Csr.stack(profiles)
+    sample = History(*entries, times, events).take(active)
     scale, lengths = users / max(len(entries.lengths), 1), sample.entries.lengths
     firsts, lasts = times[sample.indptr[:-1]], times[sample.indptr[1:] - 1]
     timed, ranking = bool(np.any(firsts < lasts)), settings.objective == "ranking"
     reading = Reading(layout.values == "count", settings.positive_above if ranking else None)
     reading = _with_evidence(_with_scale(reading, np.concatenate(values)), sample, is_goal(layout))
     times = times[times != NO_TIME]
-    now, span = _clock(times, firsts)
+    now, span = _clock(sample)
     holdout, examples = Holdout(seed=settings.seed), float(_EXAMPLES)
     for share in _LATEST_SHARES if span else ():
         cut = int(np.quantile(times, 1 - share, method="lower"))
@@ -77,7 +83,8 @@ def survey(data: Data, settings: DTMFSettings) -> Survey:
         if returning >= _EXAMPLES:
             break
     limits = (1000, 700, 500, 300, 200, 150, 100, 70)
-    traits, counts = np.unique(np.concatenate(tokens), return_counts=True)
+    traits, counts = np.unique(tokens.columns, return_counts=True)
+    kept = np.arange(0, len(lengths), len(lengths) // _KEPT + 1)
     return Survey(
         replace(reading, recency=_RECENCY) if timed and ranking else reading,
         replace(holdout, others=examples / max(scale * float(np.sum(lengths > 1)), 1)),
@@ -88,31 +95,47 @@ def survey(data: Data, settings: DTMFSettings) -> Survey:
         next((n for n in limits if scale * np.minimum(lengths, n).sum() <= _FOLLOWED), 50),
         int(np.clip(_READS / users, _FEWEST_READS, _MOST_READS)),
         np.sort(traits[np.argsort(-counts, kind="stable")[: min(np.sum(counts >= 5), _TRAITS)]]),
-        sample.take(np.arange(0, len(lengths), len(lengths) // _KEPT + 1)),
+        sample.take(kept),
+        tokens.take(active[kept]),
     )
 
 
-def _clock(times: Array, firsts: Array) -> tuple[int, float]:
-    """The time of the latest real event, and the span. One row dated 2099 moves neither."""
-    if not len(times):
-        return 0, 0.0
+def plausible_times(times: Array) -> tuple[int, int]:
+    """When the events begin, and the moment after which a time is taken for a mistake."""
     start, end = (int(t) for t in np.quantile(times, (0.002, 0.998), method="nearest"))
-    now = int(times[times <= end + (end - start) // 20].max())
+    return start, end + (end - start) // 20
+
+
+def _clock(sample: History) -> tuple[int, float]:
+    """The time of the latest real event, and the span. One row dated 2099 moves neither."""
+    known = sample.where(sample.times != NO_TIME)
+    if not len(times := known.times):
+        return 0, 0.0
+    start, end = plausible_times(times)
+    now = int(times[times <= end].max())
     # Positions start again for each user, and say nothing of who came first.
-    return now, float(now - start) * bool(np.mean(firsts == firsts.min()) < 0.5)
+    firsts = times[known.indptr[:-1][known.entries.lengths > 0]]
+    shared = now >= FIRST_DATE or np.mean(firsts == firsts.min()) < 0.5
+    return now, float(now - start) * bool(shared and len(times) >= _DATED * len(sample.times))
 
 
-def _sample(users: int, block: Block) -> tuple[History, Array, Array]:
+def _sample(users: int, block: Block) -> tuple[History, Array, Csr]:
     """Indexes follow the ids' hashes, so a block's first users are a random sample."""
     history, share = history_of(block), block.span.size / users
     active = np.flatnonzero(history.entries.lengths)
-    count = min(np.searchsorted(history.indptr[active], _EVENTS * share), np.ceil(_USERS * share))
-    rows = np.arange(active[int(count)] if count < len(active) else block.span.size)
-    return (
-        history.take(rows),
-        block.part(INTERACTIONS).take(rows).values,
-        traits_of(block).take(rows).columns,
-    )
+    lengths = np.minimum(history.entries.lengths[active], _EVENTS_A_USER)
+    fitting = np.searchsorted(np.cumsum(lengths) - lengths, _EVENTS * share)
+    count = int(min(fitting, np.ceil(_USERS * share)))
+    rows = np.arange(active[count] if count < len(active) else block.span.size)
+    history, merged = history.take(rows), block.part(INTERACTIONS).take(rows)
+    values = merged.values[_thinned(merged)]
+    return history.where(_thinned(history.entries)), values, traits_of(block, rows)
+
+
+def _thinned(entries: Csr) -> Array:
+    """Mark at most ``_EVENTS_A_USER`` of each row, evenly spaced, and ending with its last."""
+    rows, steps = entries.rows, -(-entries.lengths // _EVENTS_A_USER)
+    return np.asarray((entries.indptr[rows + 1] - 1 - np.arange(len(rows))) % steps[rows] == 0)
 
 
 def _with_scale(reading: Reading, values: Array) -> Reading:

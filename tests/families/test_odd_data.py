@@ -1,0 +1,63 @@
+"""The blend on data that is odd, but real."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from hashrec_spark.families import stored
+from hashrec_spark.families.data import prepare
+from hashrec_spark.families.dtmf.settings import DTMFSettings
+from hashrec_spark.families.dtmf.survey import survey
+from hashrec_spark.families.dtmf.update import fold_in
+from tests import support
+from tests.families.test_blend import COUNTS, DAY, START, fit, lists, tastes, walks
+from tests.local_engine import LocalEngine
+
+
+def packed(rows, **more):
+    return prepare(LocalEngine(), COUNTS, pa.Table.from_pandas(rows.assign(value=1.0)), **more)
+
+
+def dated_tastes():
+    rows = tastes(400)
+    return rows.assign(time=START + np.random.default_rng(0).integers(200 * DAY, size=len(rows)))
+
+
+def kinds(key, count):
+    return pa.table({key: np.arange(count), "kind": np.arange(count) % 4})
+
+
+def test_a_crawler_is_not_the_whole_sample():
+    rows = walks(dated=True)
+    first = int(packed(rows).spaces["user"].ids.whole()[0].as_py())
+    hits = np.arange(1_000_000)
+    crawled = pd.DataFrame({"user": first, "item": hits % 150, "time": START + 50 * DAY + hits})
+    found = survey(packed(pd.concat([rows, crawled], ignore_index=True)), DTMFSettings())
+    assert found.now == rows.time.max()
+    assert found.span > 120 * DAY
+
+
+@pytest.mark.parametrize("stand_in", [None, START])
+def test_old_rows_without_their_own_dates_leave_the_calendar(stand_in):
+    rows = walks(dated=True).astype({"time": "Int64"})
+    rows.loc[rows.groupby("user").cumcount() < 3, "time"] = stand_in
+    found = survey(packed(rows), DTMFSettings())
+    assert found.span > 100 * DAY
+    assert found.holdout.cut < found.now
+
+
+def test_new_items_keep_their_share_beside_profiles():
+    found = lists(fit(dated_tastes(), items=kinds("item", 170), profiles=kinds("user", 400)))
+    assert 0.02 < (found.origin == "new").mean() < 0.04
+
+
+def test_an_update_with_the_first_item_table_lists_new_items():
+    data, fitted, settings = fit(rows := dated_tastes())
+    saved = support.selecting(stored.to_rows(data, fitted.parameters))
+    description = stored.describe(fitted.parameters)
+    data = packed(rows, extra=stored.relations(saved, description), items=kinds("item", 220))
+    updated = fold_in(data, settings, stored.load(data, description))
+    new = lists((data, updated, settings)).query("origin == 'new'")
+    assert 80 < len(new) < 160
+    assert (new.item % 4 == new.user % 4).mean() > 0.9
