@@ -108,6 +108,7 @@ def _facts(run: Run, holdout: Holdout, split: Split, found: Sequence[Result]) ->
         f"{counts['links']:,} links",
         "Goal": ", ".join(layout.goal),
         "Held out": split.held_out + repeats,
+        "Likes": f"values above {holdout.positive_above:g}" * (holdout.positive_above > 0),
         "Ranked": "each user's own held-out items (protocol own_items)"
         if options.protocol == "own_items"
         else f"the whole catalogue, {seen} what was seen in training (protocol catalogue)",

@@ -60,7 +60,7 @@ class Study:
 
     @contextmanager
     def packed(self, split: Split) -> Iterator[Comparison]:
-        given = self.given
+        given, catalogue = self.given, self.run.config.evaluate.protocol == "catalogue"
         with self.run.new_engine() as engine:
             holdout = Holdout(
                 engine,
@@ -73,6 +73,7 @@ class Study:
                 items=given.items,
                 profiles=given.profiles,
                 filters=self._filters,
+                read_by=self.model if catalogue else None,
             )
             yield Comparison(holdout, self.recommend, self.run.config.evaluate)
 

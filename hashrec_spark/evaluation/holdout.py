@@ -22,6 +22,8 @@ from hashrec_spark.errors import DataError
 from hashrec_spark.evaluation import baselines
 from hashrec_spark.evaluation.protocols import TEST, Judge, Lister, Predictor, Scores
 from hashrec_spark.families.data import INTERACTIONS, liked, merge_rule, prepare
+from hashrec_spark.families.dtmf.settings import DTMFSettings
+from hashrec_spark.families.dtmf.survey import survey
 from hashrec_spark.families.lhtd.rows import columns
 from hashrec_spark.families.settings import ModelSettings
 from hashrec_spark.layout import TIME, VALUE, Layout
@@ -38,6 +40,7 @@ class Holdout:
     """Test rows lend the spaces their ids, and nothing else: no trainer or scorer reads a value.
 
     ``test`` holds goal rows alone. ``filters`` are ``allow``, ``deny`` and ``exclude``.
+    A rating that a model with the settings ``read_by`` takes for a dislike is no like here either.
     """
 
     def __init__(
@@ -53,9 +56,10 @@ class Holdout:
         items: DataFrame | None = None,
         profiles: DataFrame | None = None,
         filters: Mapping[str, DataFrame] | None = None,
+        read_by: ModelSettings | None = None,
     ) -> None:
         start = time.perf_counter()
-        self.training, self.positive_above, self.k = training, positive_above, k
+        self.training, self.k = training, k
         self.test = test.select([n for n in (*layout.keys, VALUE, TIME) if n in test.schema.names])
         self.items, self.profiles = items, profiles
         self._view = View(TEST, tuple(range(len(layout.keys))), merge_rule(layout))
@@ -65,6 +69,9 @@ class Holdout:
             engine, layout, training, trust, extra, views, items=items, profiles=profiles
         )
         self.data = unfiltered(self._filtered)
+        if isinstance(read_by, DTMFSettings) and layout.values == "rating":
+            positive_above = max(positive_above, survey(self.data, read_by).reading.like_above)
+        self.positive_above = positive_above
         self.likes = [np.zeros(len(self.data.spaces[key]), np.int32) for key in layout.keys]
         """For each id column, the training likes of each entity."""
         rows = np.zeros(2, np.int64)

@@ -183,3 +183,12 @@ def test_baselines_must_suit_the_input():
     assert EvaluateSettings().baselines_for(tensor=True, trust=False) == ("popularity", "counts")
     with pytest.raises(ConfigError, match="trustmf does not suit"):
         EvaluateSettings(baselines="DCF, TrustMF").baselines_for(tensor=False, trust=False)
+
+
+def test_a_low_rating_is_no_hit():
+    training, _ = support.planted()
+    test = support.table(user=[0, 1, 2], item=[900, 901, 902], value=[1.0, 2.0, 3.0])
+    for read_by, tested in ((DTMFSettings(), 1), (DTMFSettings(positive_above=0.01), 3)):
+        holdout = Holdout(LocalEngine(), support.RATINGS, training, test, read_by=read_by)
+        popular = baselines.ordered_by(holdout.data, holdout.likes[-1], RecommendSettings())
+        assert holdout.catalogue(popular).everyone.queries == tested
