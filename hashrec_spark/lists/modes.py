@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from hashrec_spark.families.base import LIKES, Parameters
 from hashrec_spark.families.choice import family_of
 from hashrec_spark.families.data import Data
+from hashrec_spark.families.dtmf.item_side import low_ratings_end
 from hashrec_spark.families.plug import NearestPlug, alike
 from hashrec_spark.families.settings import ModelSettings
 from hashrec_spark.layout import ITEM, USER
@@ -49,11 +50,12 @@ def with_rules(
     if mode == "users":
         nearest = NearestPlug(model, ITEM, USER, trained.bits, settings.rerank)
         return audience.lister(data, nearest, settings, rules)
-    segmented = data, trained.positive_above, settings, rules, items, profiles
+    above = max(trained.positive_above, low_ratings_end(model))
+    segmented = data, above, settings, rules, items, profiles
     if mode == "trending":
         return trending.lister(*segmented)
     if mode == "bought_together":
-        return together.lister(data, trained.positive_above, settings, rules)
+        return together.lister(data, above, settings, rules)
     data.require_room(listed, trained.bits)
     popularity = model.entities[listed, LIKES]
     if mode == "items":

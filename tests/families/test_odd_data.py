@@ -10,6 +10,8 @@ from hashrec_spark.families.data import prepare
 from hashrec_spark.families.dtmf.settings import DTMFSettings
 from hashrec_spark.families.dtmf.survey import survey
 from hashrec_spark.families.dtmf.update import fold_in
+from hashrec_spark.lists.modes import lister
+from hashrec_spark.lists.settings import RecommendSettings
 from tests import support
 from tests.families.test_blend import COUNTS, DAY, START, fit, lists, tastes, walks
 from tests.local_engine import LocalEngine
@@ -45,6 +47,17 @@ def test_old_rows_without_their_own_dates_leave_the_calendar(stand_in):
     found = survey(packed(rows), DTMFSettings())
     assert found.span > 100 * DAY
     assert found.holdout.cut < found.now
+
+
+@pytest.mark.parametrize("mode", ["trending", "bought_together"])
+def test_one_star_from_everyone_puts_an_item_in_no_list(mode):
+    rows = tastes(100).assign(time=START, value=lambda own: 4.0 + own.item % 2)
+    panned = pd.DataFrame({"user": range(0, 100, 2), "item": 500, "time": START, "value": 1.0})
+    data, fitted, settings = fit(pd.concat([rows, panned]), support.RATINGS)
+    found = lister(data, fitted.parameters, settings, RecommendSettings(mode=mode, k=30))
+    listed = found.rows(data).frame()["target" if mode == "trending" else "item"].to_pylist()
+    assert listed
+    assert "500" not in listed
 
 
 def test_new_items_keep_their_share_beside_profiles():

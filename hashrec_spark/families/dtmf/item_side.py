@@ -30,6 +30,11 @@ def details_of(model: Parameters) -> dict[str, Any]:
     return dict(json.loads(model.shared[DETAILS].tobytes())) if DETAILS in model.shared else {}
 
 
+def low_ratings_end(model: Parameters) -> float:
+    """The greatest rating that the model takes for a dislike; minus infinity without a scale."""
+    return float(details_of(model).get("reading", {}).get("like_above", -np.inf))
+
+
 def as_details(details: Mapping[str, Any]) -> Array:
     return np.frombuffer(json.dumps(details).encode(), np.uint8)
 
