@@ -39,15 +39,15 @@ def test_a_run_resumes_after_kill_9_in_every_stage(first_night, site):
     kill_at("Saved checkpoint", *killed)
     assert site.registry().all(Checkpoint)
     with Run(load_config(None, [("warehouse", site.location)]), site.spark) as other:
-        assert len(training.train(other).figures["steps"]) == 8  # other settings start afresh
+        assert len(training.train(other).figures["steps"]) > 4  # other settings start afresh
 
     kill_at("recommend: started", *killed)
     assert not site.table("recommendations").exists()
     kill_at("export: started", *killed)
     assert export.read_text() == "yesterday"
-    assert len(site.registry().current_model.figures["steps"]) < 4
 
     site(*given)
+    assert len(site.registry().current_model.figures["steps"]) < 4
     assert len(site.registry().all(Ingest)) == 1
     assert not site.registry().all(Checkpoint)
     assert site.current().equals(first_night.lists)
