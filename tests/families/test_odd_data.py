@@ -5,6 +5,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from hashrec_spark.errors import DataError
 from hashrec_spark.families import stored
 from hashrec_spark.families.data import prepare
 from hashrec_spark.families.dtmf.settings import DTMFSettings
@@ -28,6 +29,14 @@ def dated_tastes():
 
 def kinds(key, count):
     return pa.table({key: np.arange(count), "kind": np.arange(count) % 4})
+
+
+def updated(model, rows, **more):
+    data, fitted, settings = model
+    saved = support.selecting(stored.to_rows(data, fitted.parameters))
+    description = stored.describe(fitted.parameters)
+    data = packed(rows, extra=stored.relations(saved, description), **more)
+    return data, fold_in(data, settings, stored.load(data, description)), settings
 
 
 def test_a_crawler_is_not_the_whole_sample():
@@ -60,17 +69,19 @@ def test_one_star_from_everyone_puts_an_item_in_no_list(mode):
     assert "500" not in listed
 
 
+def test_an_update_of_mostly_unknown_items_is_refused():
+    rows = tastes(40)
+    with pytest.raises(DataError, match=r"100% of the likes.*hashrec run"):
+        updated(fit(rows.assign(item=rows.item.astype(str) + ".0")), rows)
+
+
 def test_new_items_keep_their_share_beside_profiles():
     found = lists(fit(dated_tastes(), items=kinds("item", 170), profiles=kinds("user", 400)))
     assert 0.02 < (found.origin == "new").mean() < 0.04
 
 
 def test_an_update_with_the_first_item_table_lists_new_items():
-    data, fitted, settings = fit(rows := dated_tastes())
-    saved = support.selecting(stored.to_rows(data, fitted.parameters))
-    description = stored.describe(fitted.parameters)
-    data = packed(rows, extra=stored.relations(saved, description), items=kinds("item", 220))
-    updated = fold_in(data, settings, stored.load(data, description))
-    new = lists((data, updated, settings)).query("origin == 'new'")
+    rows = dated_tastes()
+    new = lists(updated(fit(rows), rows, items=kinds("item", 220))).query("origin == 'new'")
     assert 80 < len(new) < 160
     assert (new.item % 4 == new.user % 4).mean() > 0.9

@@ -34,6 +34,7 @@ def fold_in(data: Data, settings: DTMFSettings, model: Parameters) -> Fitted:
     codes = state.rows_in(model, discrete=True)
     if set(codes) != set(state.pairs):
         raise DataError("The current model was trained without trust. Train afresh to add it.")
+    _require_known_items(state.arrays[ITEM, LIKES].whole(), model.entities[ITEM, KNOWN].whole())
     changed, figures = {}, {}
     for side in state.pairs:
         now, then = state.arrays[side.history], model.entities[side.history]
@@ -67,6 +68,16 @@ def fold_in(data: Data, settings: DTMFSettings, model: Parameters) -> Fitted:
     survey, attributes = state.packed.survey, content.tf_idf(data.attributes())
     details = details_of(model) | survey.details(data.layout, survey.now)
     return Fitted(finished(state, model.shared, details, attributes), figures)
+
+
+def _require_known_items(likes: Array, known: Array) -> None:
+    """New rows are placed among the known ones, so those must hold most of the likes."""
+    if (share := likes[~known].sum() / max(likes.sum(), 1)) > 0.5:
+        raise DataError(
+            f"{share:.0%} of the likes are of items that the current model has never seen, which "
+            "is too many for an update. Check that the ids are spelled as before (`7.0` is not "
+            "`7`), or train afresh with `hashrec run`."
+        )
 
 
 def _rows(mask: Sharded, span: Span) -> Array:
