@@ -35,6 +35,6 @@ def test_lists_that_were_published_without_reasons_are_shown_with_them(first_nig
     first_night("show", "--user", "7.0")
     lines = capsys.readouterr().out.splitlines()
     shown = [line.partition("|")[2].split() for line in lines[3:]]
-    own = first_night.lists[first_night.lists.user == 7]
-    assert [int(cells[1]) for cells in shown] == own.item.tolist()
+    own = first_night.lists[first_night.lists.user.astype(str) == "7"]
+    assert [cells[1] for cells in shown] == own.item.astype(str).tolist()
     assert not {cells[2] for cells in shown} & {"model"}
