@@ -50,6 +50,11 @@ class Reading:
         """A value speaks of the goal alone: a view with no quantity is still a view."""
         kinds = self._types(history)
         disliked = (kinds == LIKE) & ~self.is_like(history.values)
+        if self.counts and disliked.any():  # a return nets against the purchases of its item
+            pairs = history.entries.rows.astype(np.int64) << 32 | history.items
+            pairs, goal = np.unique(pairs, return_inverse=True)[1], kinds == LIKE
+            net = np.bincount(pairs, np.where(goal, history.values, 0))
+            disliked = goal & ~self.is_like(net)[pairs]
         return np.asarray(kinds + disliked * np.uint8(DISLIKE))
 
     def _types(self, history: History) -> Array:

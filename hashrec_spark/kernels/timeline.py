@@ -152,7 +152,7 @@ def summarise(
                 weights[at, DISLIKED + kind - 1] = max(weights[at, DISLIKED + kind - 1], slow)
                 own[at, 2 * kind - 1] += 1
                 own[at, 2 * kind] = max(own[at, 2 * kind], slow)
-            elif own[at, 0] == 0 or bought[at, 0] != times[entry]:
+            elif strength > 0 and (own[at, 0] == 0 or bought[at, 0] != times[entry]):
                 bought[at, 1] = bought[at, 1] if own[at, 0] else times[entry]
                 bought[at, 0] = times[entry]
                 own[at, 0] += 1

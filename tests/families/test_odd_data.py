@@ -85,3 +85,19 @@ def test_an_update_with_the_first_item_table_lists_new_items():
     new = lists(updated(fit(rows), rows, items=kinds("item", 220))).query("origin == 'new'")
     assert 80 < len(new) < 160
     assert (new.item % 4 == new.user % 4).mean() > 0.9
+
+
+def test_a_part_return_leaves_a_like():
+    rows = walks(60, dated=True).assign(value=1.0)
+    staples = rows.assign(item=200 + rows.user % 50, value=10.0)
+    last = staples.groupby("user").tail(1)
+    rows = pd.concat([rows, staples, last.assign(value=-1.0, time=last.time + 1000)])
+    found = lists(fit(rows), k=1, exclude_seen=False)
+    assert (found.item == 200 + found.user % 50).all()
+
+
+def test_a_purchase_that_was_returned_makes_no_item_popular():
+    rows = tastes(40).assign(time=START, value=1.0)
+    recalled = pd.DataFrame({"user": range(30), "item": 500, "time": START, "value": 1.0})
+    rows = pd.concat([rows, recalled, recalled.assign(value=-1.0, time=START + DAY)])
+    assert 500 not in set(lists(fit(rows), k=200).query("origin == 'model'").item)
