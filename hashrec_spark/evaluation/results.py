@@ -49,7 +49,7 @@ class Outcome(NamedTuple):
         """None where the method or the protocol has no such metric."""
         totals = self.totals(group)
         if metric == "coverage" and "recall" in totals.sums:
-            return min(len(totals.listed) / self.catalogue, 1)
+            return float(min(len(totals.listed) / self.catalogue, 1))
         return totals[metric] if metric in totals.sums else None
 
     def rows(self, model: Outcome) -> list[tuple[Any, ...]]:

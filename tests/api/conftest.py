@@ -87,7 +87,8 @@ def site(spark, tmp_path):
 def first_night(spark, tmp_path_factory):
     """One finished run. Tests read it, and copy it before they change anything."""
     site = Site(spark, tmp_path_factory.mktemp("first-night"))
-    site("run", *site.inputs(), "--export", site.folder / "recs.csv")
+    unhurried = "--set", "train.checkpoint_seconds=3600"  # compiling must not make it a long run
+    site("run", *site.inputs(), *unhurried, "--export", site.folder / "recs.csv")
     site.lists = site.current()
     return site
 
