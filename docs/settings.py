@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from datetime import date, datetime
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
@@ -12,7 +13,8 @@ from pydantic.fields import FieldInfo
 from hashrec_spark.config import Config
 from hashrec_spark.families.dtmf.settings import DTMFSettings
 from hashrec_spark.families.lhtd.settings import LHTDSettings
-from hashrec_spark.ml.params import Columns, Context, ValueColumns
+from hashrec_spark.ml.als import ALSParams
+from hashrec_spark.ml.params import Columns, Context, EventColumns, ValueColumns
 from hashrec_spark.settings import Settings
 
 PAGE = Path(__file__).with_suffix(".md")
@@ -22,14 +24,14 @@ Every key of the TOML config. `--set section.key=value` sets any of them from th
 an unknown key is an error. This page is made from the code by `python docs/settings.py`.
 """
 _KINDS = {int: "integer", float: "number", bool: "true or false", str: "text"}
-_KINDS |= {dict: "table", tuple: "list", list: "list"}
+_KINDS |= {dict: "table", tuple: "list", list: "list", datetime: "date and time", date: "date"}
 _BOUNDS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}
 
 
 def page() -> str:
     columns = {
         to_camel(key): field
-        for kind in (Columns, Context, ValueColumns)
+        for kind in (Columns, Context, ValueColumns, EventColumns, ALSParams)
         for key, field in kind.model_fields.items()
     }
     estimators = _table("Estimators only", "Params of the [Python API](python-api.md).", columns)

@@ -52,7 +52,9 @@ def test_the_manuals_commands_and_configs_are_valid(page, monkeypatch, request):
     found = [cli._parser().parse_args(arguments) for arguments in commands(f"docs/{page}.md")]
     assert found
     for options in found:
-        if options.command != "fetch" and options.config != "hashrec-tuned.toml":
+        if options.command != "fetch":
+            if options.config in ("hashrec-tuned.toml", "shop.toml"):  # the reader's own
+                options.config = None
             cli._config(options)
     for text in code_blocks(f"docs/{page}.md", "toml"):
         Config(**tomllib.loads(text))

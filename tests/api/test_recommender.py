@@ -11,6 +11,7 @@ from tests.api.conftest import Site
 from tests.support import code_blocks
 
 
+@pytest.mark.slow
 def test_the_page_runs_and_does_what_it_says(spark, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     first, second, third = code_blocks("docs/pipeline-api.md", "python")

@@ -20,7 +20,7 @@ SHOP = shop(users=100, items=200)
 
 @pytest.fixture(scope="module")
 def items(spark):
-    rows = spark.createDataFrame(SHOP.items.to_pandas())
+    rows = spark.createDataFrame(SHOP.items)
     return rows.withColumns({"the.brand": F.col("brand"), "score": F.struct("price")})
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -102,6 +103,7 @@ class _Attempt:
             store(_valid(compact.observe(seen := Observation(), *totals)))
             found = seen.get
         self.totals: Mapping[str, Any] = found or compact.agg(*totals).collect()[0].asDict()
+        self.events: list[str] = json.loads(self.totals.get(EVENT) or "[]")
         return self._instead()
 
     def _has(self, *columns: str) -> list[str]:
@@ -132,7 +134,8 @@ class _Attempt:
         totals["faults"] = "bit_or(shiftleft(1, fault))"
         totals |= values.FIGURES if self.request.roles.value in self.parts[0].positions else {}
         totals |= dict.fromkeys(self._has(TIME), f"count({TIME})")
-        totals |= dict.fromkeys(self._has(EVENT), f"collect_set({EVENT})")
+        # As JSON, since Spark 4.0 hands an observed array over as an object of the JVM.
+        totals |= dict.fromkeys(self._has(EVENT), f"to_json(collect_set({EVENT}))")
         return [F.expr(f"{sql} AS `{name}`") for name, sql in totals.items()]
 
     def _instead(self) -> _Attempt | None:
@@ -150,9 +153,9 @@ class _Attempt:
             not_integers=self.not_integers | (odd & set(self.integers)),
             dated=self.dated or 0 < 2 * totals.get(EARLY, 0) < totals.get(TIME, 0),
         )
-        if len(totals.get(EVENT, ())) > MAX_EVENTS:
+        if len(self.events) > MAX_EVENTS:
             if EVENT in request.roles.mapping:
-                guesses.require_few_events(set(totals[EVENT]), self.parts[0])
+                guesses.require_few_events(set(self.events), self.parts[0])
             name = self.parts[0].name(EVENT)
             log.warning("%s is not the event, as it has over %d different values", name, MAX_EVENTS)
             roles = replace(request.roles, mapping={**request.roles.mapping, EVENT: ""})
@@ -179,7 +182,7 @@ class _Attempt:
             rows=totals["kept"],
             read=totals["kept"] + sum(counts.values()),
             figures=figures,
-            events=tuple(sorted(totals.get(EVENT, ()))),
+            events=tuple(sorted(self.events)),
             roles={r: first.header[i] for r, i in first.positions.items() if OTHER not in r},
             id_types=id_types,
             whole_ids=tuple(sorted(integers | self.whole)),
