@@ -25,6 +25,7 @@ from deltalake import CommitProperties, DeltaTable, Schema, Transaction
 from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction, create_table_with_add_actions
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StringType, StructField, StructType
 
@@ -35,7 +36,14 @@ from hashrec_spark.engine.session import unmeasured
 from hashrec_spark.engine.sources import ParquetFiles, Source
 from hashrec_spark.errors import StoreError
 from hashrec_spark.io import parquet
-from hashrec_spark.io.table import APPLICATION, NO_STATISTICS, VERSION, Table, Writable
+from hashrec_spark.io.table import (
+    APPLICATION,
+    NO_STATISTICS,
+    VERSION,
+    Table,
+    Writable,
+    digest_matches,
+)
 
 # Spark takes other characters for a glob, or the library for an escape.
 _PLAIN = re.compile(r"/[\w /.,()+=@~-]+")
@@ -68,7 +76,6 @@ def _require_hard_links(path: Path) -> None:
 
 class LocalTable(Table):
     attempts = 100
-    sha256 = "encode(sha256({}), 'hex')"
 
     def is_plain(self) -> bool:
         if not _PLAIN.fullmatch(str(Path(self.location).resolve())):
@@ -127,10 +134,18 @@ class LocalTable(Table):
     def _delete(self, condition: str) -> None:
         DeltaTable(self.location).delete(condition, commit_properties=_ONE_TRY())
 
-    def _delete_matching(self, other: Table, condition: str) -> None:
-        rows, log = pa.Table.from_pylist(other.collect()), DeltaTable(self.location)
-        merge = log.merge(rows, condition, "other", "own", commit_properties=_ONE_TRY())
-        merge.when_matched_delete().execute()
+    def _delete_digests(self, other: Table, text: str, where: str) -> None:
+        """Spark finds the ids, since the library's SQL has no digests."""
+        log, digests = DeltaTable(self.location), other.read().alias("other")
+        own = self.read(log.version()).alias("own").where(where)
+        found = own.join(digests, F.expr(digest_matches(text)), "left_semi").selectExpr(text)
+        if ids := [row[0] for row in found.distinct().collect()]:
+            rows, condition = pa.table({"wanted": ids}), f"{text} = other.wanted AND {where}"
+            # Streamed, the library derives no bounds from the ids, which it would log.
+            merge = log.merge(
+                rows, condition, "other", "own", streamed_exec=True, commit_properties=_ONE_TRY()
+            )
+            merge.when_matched_delete().execute()
 
     def _blank(self, column: str, where: str) -> None:
         log = DeltaTable(self.location)

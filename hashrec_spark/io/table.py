@@ -55,6 +55,10 @@ def for_delta(rows: DataFrame) -> DataFrame:
     return rows.toDF(*(re.sub(r"[ ,;{}()\n\t=]", "_", name) for name in rows.columns))
 
 
+def digest_matches(text: str) -> str:
+    return f"sha2({text}, 256) = other.digest"
+
+
 @dataclass(frozen=True)
 class Table:
     """A Delta table. Those that hold several immutable versions are partitioned by ``version``."""
@@ -64,7 +68,6 @@ class Table:
     """A path, or a quoted catalog name."""
     in_catalog: bool
     attempts: ClassVar[int] = 6
-    sha256: ClassVar[str] = "sha2({}, 256)"
 
     @property
     def sql_name(self) -> str:
@@ -129,8 +132,7 @@ class Table:
         """Delete the rows whose id, the first of ``columns`` that is not null, has its SHA-256 in
         the column ``digest`` of another table. Delta logs a statement, so it must hold no id."""
         text = ", ".join(f"cast(own.{quote(column)} AS string)" for column in columns)
-        condition = f"{self.sha256.format(f'coalesce({text})')} = other.digest AND {where}"
-        self._commit(lambda: self._delete_matching(digests, condition))
+        self._commit(lambda: self._delete_digests(digests, f"coalesce({text})", where))
 
     def blank(self, column: str, where: str) -> None:
         self._commit(lambda: self._blank(quote(column), where))
@@ -153,9 +155,9 @@ class Table:
     def _delete(self, condition: str) -> None:
         self.spark.sql(f"DELETE FROM {self.sql_name} WHERE {condition}")
 
-    def _delete_matching(self, other: Table, condition: str) -> None:
+    def _delete_digests(self, other: Table, text: str, where: str) -> None:
         merge = f"MERGE INTO {self.sql_name} AS own USING {other.sql_name} AS other"
-        self.spark.sql(f"{merge} ON {condition} WHEN MATCHED THEN DELETE")
+        self.spark.sql(f"{merge} ON {digest_matches(text)} AND {where} WHEN MATCHED THEN DELETE")
 
     def _blank(self, column: str, where: str) -> None:
         self.spark.sql(f"UPDATE {self.sql_name} SET {column} = NULL WHERE {where}")

@@ -29,7 +29,7 @@ def twice(spark, connect, inputs, tmp_path, monkeypatch):
 def same_rows(name, classic, remote):
     rows = pq.read_table(classic / name).to_pylist()
     assert rows
-    assert rows == pq.read_table(remote / name).to_pylist()
+    assert repr(rows) == repr(pq.read_table(remote / name).to_pylist())  # so that NaN equals NaN
     return rows
 
 
