@@ -88,6 +88,7 @@ def test_a_shop_is_judged_against_its_own_lists_and_its_rules(spark, tmp_path, m
     assert (ours.split, ours.lift) == ("time", None)
 
 
+@pytest.mark.slow
 def test_tune_writes_the_best_trial_as_a_config(hashrec):
     printed = hashrec("tune", "tune.grid={ridge=[1e9, 10.0], factors=[4]}", "model.factors=2")
     assert "failed" in printed
