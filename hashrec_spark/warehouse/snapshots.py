@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from pydantic import Field, model_validator
@@ -26,6 +27,17 @@ class Batch(Tally):
     """The stamp and the path of each file or table version that it was read from."""
     fields: dict[str, Any] | None = None
     """The Spark schema of an item or profile table."""
+    removes: bool = False
+    """Whether these are rows that a followed table has lost. Each cancels an equal row."""
+
+    @property
+    def sign(self) -> int:
+        return -1 if self.removes else 1
+
+
+def total(batches: Iterable[Batch], count: str = "rows") -> int:
+    """One of the batches' counts, net of what they remove."""
+    return sum(batch.sign * getattr(batch, count) for batch in batches)
 
 
 class Ingest(Record):
@@ -44,7 +56,8 @@ class Ingest(Record):
     fingerprint: str | None = None
     """Equal for two ingests of the same inputs under the same settings."""
     counts: dict[str, int] = Field(default_factory=dict)
-    """Entities of each kind, and distinct interactions and links."""
+    """Entities of each kind, and distinct interactions and links. Only packing all rows tells
+    these, so an update's ingest may lack them."""
 
     @model_validator(mode="before")
     @classmethod
@@ -66,6 +79,11 @@ class Ingest(Record):
         whole = [key for key in layout.keys if key not in text]
         spelled = {**stored["layout"], "whole_ids": whole, "decimal_ids": text}
         return {**stored, "layout": spelled, "interactions": batches}
+
+    @property
+    def rows(self) -> int:
+        """How many interactions it holds, counting repeats."""
+        return total(self.interactions)
 
     @property
     def batches(self) -> tuple[Batch, ...]:
