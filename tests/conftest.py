@@ -17,6 +17,12 @@ def spark():
     return get_session()
 
 
+@pytest.fixture
+def lasting_catalog(monkeypatch):
+    """The tests' catalog is in memory, which outlasts any one test."""
+    monkeypatch.setattr("hashrec_spark.engine.session.require_metastore", lambda spark: None)
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The public data sets, which may not be redistributed and so live beside the checkout."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from hashrec_spark.arrays import Array, Csr
 from hashrec_spark.core.candidates import Candidates, Origin, Reasons
-from hashrec_spark.kernels.bits import pack
+from hashrec_spark.kernels.bits import distances, pack
 from hashrec_spark.kernels.ranking import products
 from hashrec_spark.kernels.topk import Catalogue, catalogue, nearest
 
@@ -86,7 +86,7 @@ class Nearest:
     def scores(self, queries: Vectors, items: Array) -> Array:
         """float32, for int32 (n, c) items that are never -1."""
         if self.factors is None or queries.factors is None:
-            apart = np.bitwise_count(queries.codes[:, None] ^ self.codes[items]).sum(axis=2)
+            apart = distances(queries.codes[:, None], self.codes[items])
             return np.asarray(1 - apart / self.bits, np.float32)
         if isinstance(self.factors, np.ndarray):
             return products(queries.factors, self.factors, items, self.cosine)

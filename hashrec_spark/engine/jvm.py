@@ -42,12 +42,17 @@ def version_of(distribution: str) -> str:
         ) from None
 
 
+def release(version: str) -> tuple[int, ...]:
+    """The major and minor numbers of a version such as ``3.5.6-amzn-1``."""
+    return tuple(map(int, re.findall(r"\d+", version)[:2]))
+
+
 def delta_package() -> str:
     """The Maven coordinates of the Delta build for the installed pyspark."""
     spark = ".".join(version_of("pyspark").split(".")[:2])
     delta = version_of("delta-spark")
-    suffix = "" if delta.startswith("4.0.") else f"_{spark}"
-    return f"io.delta:delta-spark{suffix}_2.13:{delta}"
+    suffix = "" if release(delta) < (4, 1) else f"_{spark}"
+    return f"io.delta:delta-spark{suffix}_{'2.12' if spark == '3.5' else '2.13'}:{delta}"
 
 
 def delta_jars() -> list[Path]:

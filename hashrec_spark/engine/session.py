@@ -10,11 +10,12 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from importlib.util import find_spec
 from pathlib import Path
 from threading import Lock
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
 import psutil
 
 from hashrec_spark.engine import jvm
+from hashrec_spark.errors import SetupError
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -23,6 +24,7 @@ _DELTA = {
     "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
     "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
 }
+_CATALOG = "spark.sql.catalogImplementation"
 _BATCH_BYTES = "spark.sql.execution.arrow.maxBytesPerBatch"
 _FASTER = {
     # A row may be a whole block, and an Arrow column holds 2 GiB at most.
@@ -47,8 +49,7 @@ _tuned: dict[tuple[object, ...], tuple[int, dict[str, str | None]]] = {}
 
 def get_session() -> SparkSession:
     """The running session; else that of spark-submit, Databricks or Connect; else a new one."""
-    if find_spec("pyspark") is None:
-        jvm.version_of("pyspark")
+    require_supported()
     from pyspark.sql import SparkSession
 
     if (active := SparkSession.getActiveSession()) is not None:
@@ -57,6 +58,29 @@ def get_session() -> SparkSession:
         return SparkSession.builder.getOrCreate()
     conf = _submitted() if "PYSPARK_GATEWAY_PORT" in os.environ else _embedded()
     return SparkSession.builder.config(map=dict(conf)).getOrCreate()
+
+
+def require_supported(spark: SparkSession | None = None) -> None:
+    """Refuse a Spark that is missing or too old."""
+    if find_spec("pyspark") is None:
+        jvm.version_of("pyspark")
+    from pyspark.version import __version__ as version
+
+    connect = spark is not None and is_connect(spark)
+    name, oldest = ("Spark Connect", "4.0") if connect else ("Spark", "3.5")
+    if jvm.release(version) < jvm.release(oldest):
+        raise SetupError(f"hashrec-spark needs {name} {oldest} or later, and this is {version}.")
+
+
+def require_metastore(spark: SparkSession) -> None:
+    """Refuse to keep tables in a ``spark_catalog`` that ends with the session."""
+    if on_databricks() or is_connect(spark):
+        return
+    if spark.conf.get(_CATALOG) == "in-memory":
+        raise SetupError(
+            "This Spark has no metastore, so it would forget tables in spark_catalog when it "
+            f"ends. Start it with --conf {_CATALOG}=hive, or give --warehouse a path."
+        )
 
 
 def on_databricks() -> bool:
@@ -76,6 +100,7 @@ def shares_local_disk(spark: SparkSession) -> bool:
 
 def tuned(spark: SparkSession) -> AbstractContextManager[None]:
     """Settings that only save time, for as long as any of our work runs in the session."""
+    require_supported(spark)
     return _overridden(spark, _FASTER)
 
 
@@ -114,12 +139,14 @@ def _overridden(spark: SparkSession, settings: Mapping[str, str]) -> Iterator[No
 
 
 def _submitted() -> dict[str, str]:
-    """Delta's two settings, unless the submitter chose their own."""
+    """Delta's two settings and the site's metastore, unless the submitter chose their own."""
     from pyspark import SparkConf, SparkContext
 
     SparkContext._ensure_initialized()
-    given = SparkConf()
-    return {key: value for key, value in _DELTA.items() if not given.contains(key)}
+    given, java = SparkConf(), cast("Any", SparkContext._jvm).java
+    site = java.lang.Thread.currentThread().getContextClassLoader().getResource("hive-site.xml")
+    wanted = _DELTA | ({_CATALOG: "hive"} if site else {})
+    return {key: value for key, value in wanted.items() if not given.contains(key)}
 
 
 def _embedded() -> dict[str, str]:

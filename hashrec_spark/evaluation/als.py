@@ -94,7 +94,7 @@ class Baseline:
             if key in self._numbers:
                 rows = rows.join(self._numbers[key], key).drop(key).withColumnRenamed("number", key)
             else:
-                rows = rows.withColumn(key, F.col(key).try_cast("int")).dropna(subset=key)
+                rows = rows.withColumn(key, F.expr(f"try_cast(`{key}` AS int)")).dropna(subset=key)
         return rows
 
     def _named(self, rows: DataFrame) -> DataFrame:

@@ -33,6 +33,22 @@ def popcount(_: Any, word: Any) -> Any:
     return types.int64(types.uint64), lambda _, builder, __, args: builder.ctpop(args[0])
 
 
+def distances(codes: Array, others: Array) -> Array:
+    """Hamming distances along the last axis, between arrays of codes that broadcast."""
+    differing = np.ascontiguousarray(codes ^ others)
+    return _count_ones(differing.reshape(-1, differing.shape[-1])).reshape(differing.shape[:-1])
+
+
+@jit
+def _count_ones(codes: Array) -> Array:
+    counts = np.empty(len(codes), np.int64)
+    for i in range(len(codes)):
+        counts[i] = 0
+        for word in codes[i]:
+            counts[i] += popcount(word)
+    return counts
+
+
 @jit
 def mix(value: Any) -> Any:
     """SplitMix64's finaliser: scramble a uint64."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hashrec_spark.arrays import Array
-from hashrec_spark.kernels.bits import popcount, unpack
+from hashrec_spark.kernels.bits import distances, popcount, unpack
 from hashrec_spark.kernels.jit import jit
 from hashrec_spark.kernels.lanes import load, negate_where_set, store, total, width, zeros
 from hashrec_spark.kernels.terms import Term, padded
@@ -25,7 +25,7 @@ def descend(
     before = codes.copy()
     signs = unpack(codes, len(gram))
     loss = _descend(padded(terms), gram, linear, codes, signs, signs @ gram, sweeps, longest)
-    return loss, int(np.bitwise_count(before ^ codes).sum())
+    return loss, int(distances(before, codes).sum())
 
 
 @jit

@@ -33,7 +33,7 @@ def list_layout(layout: Layout, mode: str) -> Layout:
 
 def misfits(key: str, id_type: str) -> Column:
     """True for an id that its type cannot hold, such as a trust file's text id among integers."""
-    return ~F.col(key).try_cast(id_type).cast("string").eqNullSafe(F.col(key))
+    return ~F.expr(f"try_cast(`{key}` AS {id_type})").cast("string").eqNullSafe(F.col(key))
 
 
 def named(rows: DataFrame, layout: Layout, labels: Sequence[str] = ()) -> DataFrame:

@@ -12,7 +12,7 @@ from pyspark.ml.util import (
     MLWritable,
     MLWriter,
 )
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 
 from hashrec_spark.engine.session import is_connect
 from hashrec_spark.errors import StoreError
@@ -41,6 +41,11 @@ class Saved(MLWritable, MLReadable[Any]):
         return _Reader(cls)
 
 
+def _context(spark: SparkSession) -> Any:
+    """What saves and loads the metadata: Spark 3.5 wants a context, and Connect has none."""
+    return spark if is_connect(spark) else spark.sparkContext
+
+
 class _Writer(MLWriter):
     def __init__(self, instance: Any) -> None:
         super().__init__()
@@ -58,7 +63,9 @@ class _Writer(MLWriter):
             frame.write.parquet(f"{path}/{name}")
         own = {"format_version": FORMAT_VERSION, "frames": list(frames), "details": details}
         # Last, so that a save which was cut short cannot be loaded.
-        DefaultParamsWriter.saveMetadata(self.instance, path, self.sparkSession, {_OWN: own})
+        DefaultParamsWriter.saveMetadata(
+            self.instance, path, _context(self.sparkSession), {_OWN: own}
+        )
 
 
 class _Reader(MLReader[Any]):
@@ -68,7 +75,7 @@ class _Reader(MLReader[Any]):
 
     def load(self, path: str) -> Any:
         spark = self.sparkSession
-        metadata = DefaultParamsReader.loadMetadata(path, spark)
+        metadata = DefaultParamsReader.loadMetadata(path, _context(spark))
         found = metadata["class"].rpartition(".")[2]
         if _OWN not in metadata or found != self.kind.__name__:
             raise StoreError(f"{path} holds a saved {found}, not a {self.kind.__name__}.")

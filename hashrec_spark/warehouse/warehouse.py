@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from pyspark.sql import SparkSession
 
+from hashrec_spark.engine import session
 from hashrec_spark.io.local_table import table_at
 from hashrec_spark.io.table import Table
 from hashrec_spark.locations import absolute, is_catalog_name, name_parts, quote
@@ -30,6 +31,8 @@ class Warehouse:
 
     def prepare(self) -> None:
         if is_catalog_name(self.location):
+            if name_parts(self.location)[0].lower() == "spark_catalog":
+                session.require_metastore(self.spark)
             schema = quote(*name_parts(self.location))
             if not self.spark.catalog.databaseExists(schema):
                 self.spark.sql(f"CREATE SCHEMA IF NOT EXISTS {schema}").collect()

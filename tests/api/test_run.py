@@ -27,6 +27,7 @@ def test_the_command_gives_everyone_unseen_items_of_their_taste(first_night):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("lasting_catalog")
 def test_separate_stages_in_a_catalog_equal_one_run_in_a_folder(first_night, site):
     site.spark.sql(f"CREATE SCHEMA stages LOCATION '{site.folder}/catalog'")
     site.location = "spark_catalog.stages"

@@ -24,6 +24,7 @@ from hashrec_spark.families.dtmf.sides import FACTORS
 from hashrec_spark.families.dtmf.trainer import SCALE
 from hashrec_spark.families.dtmf.trustees import Choices
 from hashrec_spark.families.plug import NearestPlug, Plug, alike
+from hashrec_spark.kernels.bits import distances
 from hashrec_spark.kernels.ranking import products
 from hashrec_spark.layout import ITEM, USER, Layout
 from hashrec_spark.lists.settings import RecommendSettings
@@ -107,8 +108,8 @@ def predict(
         scores = products(arrays[USER, FACTORS].take(keys[0]), table, places)[:, 0]
         agreement = (1 + scores / trained.bits) / 2
     else:
-        differing = arrays[USER, CODES].take(keys[0]) ^ arrays[ITEM, CODES].take(keys[1])
-        scores = agreement = 1 - np.bitwise_count(differing).sum(axis=1) / trained.bits
+        apart = distances(arrays[USER, CODES].take(keys[0]), arrays[ITEM, CODES].take(keys[1]))
+        scores = agreement = 1 - apart / trained.bits
     if SCALE not in model.shared:
         return scores
     least, greatest = model.shared[SCALE]

@@ -14,7 +14,7 @@ from hashrec_spark.families.lhtd.rounds import widened
 from hashrec_spark.families.lhtd.settings import LHTDSettings
 from hashrec_spark.families.lhtd.trainer import DICTIONARY, RELAXED
 from hashrec_spark.kernels.adagrad import SUMS
-from hashrec_spark.kernels.bits import pack, unpack
+from hashrec_spark.kernels.bits import distances, pack, unpack
 
 
 def operated(codes: Array, operators: Array, dictionary: Array | None) -> Array:
@@ -86,7 +86,7 @@ class Combinations:
     def agreement(self, targets: Array) -> Array:
         """Sigma times equation 3, for the (q, c, words) codes of some targets."""
         codes, weights = self.codes
-        apart = np.bitwise_count(codes[:, None] ^ targets[:, :, None]).sum(axis=3, dtype=np.int64)
+        apart = distances(codes[:, None], targets[:, :, None])
         total = np.maximum(weights.sum(axis=1, keepdims=True), 1) * self.settings.bits
         return np.asarray(1 - np.einsum("qcs,qs->qc", apart, weights) / total)
 

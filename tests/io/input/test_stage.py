@@ -126,6 +126,7 @@ def test_a_delta_table_is_read_again_only_when_it_changes(spark, warehouse, tmp_
         spark.sql("DROP TABLE ingest_events")
 
 
+@pytest.mark.usefixtures("lasting_catalog")
 def test_a_new_catalog_warehouse_counts_its_rows(spark, tmp_path):
     spark.sql(f"CREATE SCHEMA ingest_recs LOCATION '{tmp_path}/schema'")
     try:
