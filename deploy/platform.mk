@@ -1,22 +1,29 @@
-OLDEST := $(VENV)-oldest
+PYTHON_oldest := 3.11
+PYTHON_spark-4.0 := 3.12
+PYTHON_spark-4.1 := 3.13
 
-.PHONY: test-platform test-deployments test-oldest pex
+.PHONY: test-platform test-deployments test-oldest test-between pex
 
-test-platform: test-deployments test-oldest
+test-platform: test-deployments test-oldest test-between
 
 # A standalone cluster, a Spark Connect server, the Databricks tasks, fresh installs and crashes.
 test-deployments: $(VENV)/.ready
 	$(BIN)/pytest tests/platform
 	$(BIN)/pytest -m slow
 
-test-oldest: $(OLDEST)/.ready
-	$(OLDEST)/bin/pytest $(TESTS)
+test-oldest: $(VENV)-oldest/.ready
+	$(VENV)-oldest/bin/pytest $(TESTS)
+
+# The main job on the versions between the oldest and the newest.
+test-between: $(VENV)-spark-4.0/.ready $(VENV)-spark-4.1/.ready
+	$(VENV)-spark-4.0/bin/pytest tests/platform/test_main_job.py
+	$(VENV)-spark-4.1/bin/pytest tests/platform/test_main_job.py
 
 pex: $(VENV)/.ready
 	PYTHON=$(BIN)/python deploy/pack.sh
 
-# uv finds Python 3.12 or fetches it. A pyenv shim answers only if PYENV_VERSION names it.
-$(OLDEST)/.ready: deploy/oldest-stack.txt pyproject.toml $(VENV)/.ready
-	PYENV_VERSION=3.12 $(BIN)/uv venv --quiet --clear --python 3.12 $(OLDEST)
-	$(BIN)/uv pip install --quiet --python $(OLDEST) --requirements $< --group dev --editable '.[spark]'
+# uv finds each Python or fetches it. A pyenv shim answers only if PYENV_VERSION names it.
+$(VENV)-%/.ready: deploy/stacks/%.txt pyproject.toml $(VENV)/.ready
+	PYENV_VERSION=$(PYTHON_$*) $(BIN)/uv venv --quiet --clear --python $(PYTHON_$*) $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D) --requirements $< --group dev --editable '.[spark]'
 	@touch $@
