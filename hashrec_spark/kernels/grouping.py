@@ -8,6 +8,7 @@ from hashrec_spark.arrays import Array, Csr
 from hashrec_spark.kernels.jit import jit
 
 _DIGIT = 17
+_U = np.uint64  # an unsigned index is not checked for being negative
 
 
 class Merge(IntEnum):
@@ -51,34 +52,52 @@ def in_order_of_time(
 def _sort_rows(
     indptr: Array, order: Array, times: Array, items: Array, events: Array, values: Array
 ) -> None:
-    """A merge sort of each row, whose keys are gathered first so that they stay in the cache."""
+    """Sort each row by time, and then each visit by its content."""
     longest = 0
     for row in range(len(indptr) - 1):
         longest = max(longest, indptr[row + 1] - indptr[row])
-    keys, spare = np.empty((longest, 3), np.int64), np.empty((longest, 3), np.int64)
+    pairs, spare = np.empty((longest, 2), np.int64), np.empty((longest, 2), np.int64)
     bits = values.view(np.uint32)
     for row in range(len(indptr) - 1):
         first, size = indptr[row], indptr[row + 1] - indptr[row]
         for i in range(size):
-            entry = order[first + i]
-            content = np.int64(items[entry]) << 32 | np.int64(events[entry]) << 24
-            keys[i, 0], keys[i, 1], keys[i, 2] = times[entry], content | bits[entry] >> 8, entry
-        run = 1
-        while run < size:
-            for start in range(0, size, 2 * run):
-                a, middle, stop = start, min(start + run, size), min(start + 2 * run, size)
-                b = middle
-                for at in range(start, stop):
-                    x, y = min(a, middle - 1), min(b, stop - 1)
-                    tied = (keys[y, 0] == keys[x, 0]) & (keys[y, 1] < keys[x, 1])
-                    second = (a == middle) | ((b < stop) & ((keys[y, 0] < keys[x, 0]) | tied))
-                    taken = y if second else x
-                    for column in range(3):
-                        spare[at, column] = keys[taken, column]
-                    a, b = a + 1 - second, b + second
-            keys, spare, run = spare, keys, 2 * run
+            pairs[i, 0], pairs[i, 1] = times[order[first + i]], order[first + i]
+        _merge_sort(pairs, spare, 0, size)
+        start = 0
+        for stop in range(1, size + 1):
+            if stop < size and pairs[stop, 0] == pairs[start, 0]:
+                continue
+            if stop - start > 1:
+                for i in range(start, stop):
+                    entry = pairs[i, 1]
+                    content = np.int64(items[entry]) << 32 | np.int64(events[entry]) << 24
+                    pairs[i, 0] = content | bits[entry] >> 8
+                _merge_sort(pairs, spare, start, stop)
+            start = stop
         for i in range(size):
-            order[first + i] = keys[i, 2]
+            order[first + i] = pairs[i, 1]
+
+
+@jit
+def _merge_sort(pairs: Array, spare: Array, first: int, end: int) -> None:
+    """Sort ``pairs[first:end]`` stably by their first column, with no branch on the keys."""
+    falls = 0
+    for at in range(first + 1, end):
+        falls += pairs[_U(at), 0] < pairs[_U(at - 1), 0]
+    source, target, run, moved = pairs, spare, 1, False
+    while falls and run < end - first:
+        for start in range(first, end, 2 * run):
+            a, middle, stop = start, min(start + run, end), min(start + 2 * run, end)
+            b = middle
+            for at in range(start, stop):
+                smaller = source[_U(min(b, stop - 1)), 0] < source[_U(min(a, middle - 1)), 0]
+                second = (a == middle) | ((b < stop) & smaller)
+                taken = _U(b if second else a)
+                target[_U(at), 0], target[_U(at), 1] = source[taken, 0], source[taken, 1]
+                a, b = a + 1 - second, b + second
+        source, target, run, moved = target, source, 2 * run, not moved
+    for at in range(first, end if moved else first):
+        pairs[_U(at), 0], pairs[_U(at), 1] = spare[_U(at), 0], spare[_U(at), 1]
 
 
 def _sorted(rows: int, keys: list[Array]) -> tuple[Array, Array]:

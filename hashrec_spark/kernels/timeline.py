@@ -5,6 +5,7 @@ import numpy as np
 from hashrec_spark.arrays import NO_TIME, Array, Csr
 from hashrec_spark.kernels.bits import mix
 from hashrec_spark.kernels.jit import jit
+from hashrec_spark.kernels.lanes import prefetch
 
 LIKE, DISLIKE, EVIDENCE = 0, 1, 2
 """The kinds of event. From ``EVIDENCE`` on, they are the types other than the goal."""
@@ -192,6 +193,9 @@ def tally(events: Csr, times: Array, kinds: Array, now: int, span: float, size: 
         length = events.indptr[row + 1] - events.indptr[row]
         for entry in range(events.indptr[row + 1] - 1, events.indptr[row] - 1, -1):
             item, kind = events.columns[entry], kinds[entry]
+            ahead = np.int64(events.columns[min(entry + length, len(kinds) - 1)])
+            prefetch(sums, ahead * TALLIES)
+            prefetch(sums, ahead * TALLIES + TALLIES - 1)
             sums[item, 1 + kind] += 1
             if kind == DISLIKE or owner[item] == row:
                 continue
