@@ -8,10 +8,10 @@ import numpy as np
 
 from hashrec_spark.arrays import Array, Csr
 from hashrec_spark.core.candidates import Candidates, Origin, Reasons
-from hashrec_spark.core.item_tables import NEW
 from hashrec_spark.core.nearest import Nearest
 from hashrec_spark.core.signals import Catalogue, Signals, whole_rows
 from hashrec_spark.kernels import features, signals, topk
+from hashrec_spark.kernels.columns import NEW
 from hashrec_spark.kernels.ranking import products
 from hashrec_spark.kernels.signals import GROUP, SUMS
 

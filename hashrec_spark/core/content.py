@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from hashrec_spark.arrays import Array, Csr, from_half, to_half
-from hashrec_spark.core.item_tables import NEW, POPULARITY, ItemTables
+from hashrec_spark.core.item_tables import ItemTables
 from hashrec_spark.kernels.bits import pack
+from hashrec_spark.kernels.columns import NEW, POPULARITY
 from hashrec_spark.kernels.embedding import Embedding
 from hashrec_spark.kernels.grouping import Merge, group
 
@@ -66,7 +67,7 @@ def as_if_new(tables: ItemTables, items: Array) -> ItemTables:
     """As they would be if nobody had met the items of a mask."""
     features = np.where(items[:, None], np.float32(0), tables.features)
     features[items, NEW] = 1
-    users, new = np.exp2(features[:, POPULARITY]) - 1, features[:, NEW] > 0
+    users, new = np.where(items, np.float32(0), tables.users), features[:, NEW] > 0
     paired = {name: getattr(tables, name) for name in ("neighbours", "following", "by_trait")}
     return tables._replace(
         features=features,

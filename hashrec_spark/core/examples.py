@@ -13,10 +13,10 @@ from hashrec_spark.arrays import Array, Csr
 from hashrec_spark.core import content, learning, reasons
 from hashrec_spark.core.holdout import uniform
 from hashrec_spark.core.item_side import ItemSide
-from hashrec_spark.core.item_tables import NEW, POPULARITY
 from hashrec_spark.core.learning import Examples
 from hashrec_spark.core.signals import Pooled, Signals, Users
 from hashrec_spark.kernels import timeline
+from hashrec_spark.kernels.columns import NEW, POPULARITY
 from hashrec_spark.kernels.features import TASTES, Network, logits
 from hashrec_spark.kernels.ranking import first_allowed
 

@@ -9,8 +9,8 @@ from __future__ import annotations
 import numpy as np
 
 from hashrec_spark.arrays import Csr
-from hashrec_spark.core.item_tables import NEW
 from hashrec_spark.core.signals import Signals, Users
+from hashrec_spark.kernels.columns import NEW
 from hashrec_spark.kernels.features import ITEM, Network, logits
 
 _K, _DEPTH = 10, 200

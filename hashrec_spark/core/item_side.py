@@ -15,10 +15,11 @@ from hashrec_spark.core.blend import Blend
 from hashrec_spark.core.candidates import Queries, Scorer
 from hashrec_spark.core.fold_in import Solver, user_codes
 from hashrec_spark.core.history import History
-from hashrec_spark.core.item_tables import NEW, ItemTables
+from hashrec_spark.core.item_tables import ItemTables
 from hashrec_spark.core.nearest import Nearest, Vectors, first_bits
 from hashrec_spark.core.reading import Reading
 from hashrec_spark.core.signals import Signals, Users
+from hashrec_spark.kernels.columns import NEW
 from hashrec_spark.kernels.embedding import Embedding
 from hashrec_spark.kernels.features import ITEM, Network
 from hashrec_spark.kernels.topk import Catalogue, catalogue

@@ -8,16 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from hashrec_spark.arrays import Array, Csr, from_half, to_half
+from hashrec_spark.kernels import columns as c
 from hashrec_spark.kernels import timeline
 
-POPULARITY, TREND, NEW = 0, 4, 14
-"""Columns of ``features``."""
 _PRIOR_USERS = 5  # a ratio of an item's counts is shrunk as if by this many average users
 
 
 class ItemTables(NamedTuple):
     features: Array
-    """float32 (items, 16)."""
+    """float32 (items, 16), as ``kernels.columns`` names them."""
     neighbours: Csr
     """For each item, those that occur with it, best first."""
     following: Csr
@@ -30,6 +29,11 @@ class ItemTables(NamedTuple):
     """The profile tokens that many users share, ascending."""
     by_trait: Csr
     """For each of those, the items that its users choose more than others do."""
+
+    @property
+    def users(self) -> Array:
+        """How many users each item has."""
+        return np.asarray(np.exp2(self.features[:, c.POPULARITY]) - 1)
 
     def arrays(self) -> dict[str, Array]:
         """As they are stored and broadcast."""
@@ -81,14 +85,14 @@ def item_features(tallies: Array, new: Array) -> Array:
     usual = tallies.sum(axis=0, dtype=np.float64) / max(users.sum(dtype=np.float64), 1)
     counted = [timeline.GOALS, timeline.DISLIKES, timeline.LATELY]
     counted += [timeline.TRENDS + 1, timeline.TRENDS, timeline.TRENDS + 2, timeline.EARLY]
-    counted += [timeline.STRENGTH, 3, 4, 5]
+    counted += [timeline.STRENGTH, *range(timeline.DISLIKES + 1, timeline.LATELY)]
     features = np.zeros((len(users), 16), np.float32)
-    features[:, POPULARITY] = np.log2(1 + users)
-    for column, source in enumerate(counted, 1):
+    features[:, c.POPULARITY] = np.log2(1 + users)
+    for column, source in enumerate(counted, c.GOAL_RATE):
         if usual[source]:
             prior = max(_PRIOR_USERS * usual[source], 0.5)
             expected = users * usual[source] + prior
             features[:, column] = np.log2((tallies[:, source] + prior) / expected)
-    features[:, 12] = np.log2(1 + 100 * np.minimum(tallies[:, timeline.AGE], 1))
-    features[:, NEW] = new
+    features[:, c.ITEM_AGE] = np.log2(1 + 100 * np.minimum(tallies[:, timeline.AGE], 1))
+    features[:, c.NEW] = new
     return features

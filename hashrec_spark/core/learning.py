@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hashrec_spark.arrays import Array
-from hashrec_spark.core.item_tables import NEW, POPULARITY, TREND
+from hashrec_spark.kernels import columns as c
 from hashrec_spark.kernels import features as f
 from hashrec_spark.kernels import signals as s
 from hashrec_spark.kernels import timeline as t
@@ -26,14 +26,12 @@ _FIXED = {
     f.LOGS + s.TRUST: 0.03,
     f.LOGS + f.ALIKE + t.SLOW: 0.15,
     f.ALIKE + t.DISLIKED: -1,
-    f.ITEM + POPULARITY: 0.05,
-    f.ITEM + TREND: 0.2,
-    f.ITEM + NEW: 1,
-    f.OWN: 1.5,
-    f.OWN + 4: 1,
-    f.OWN + 6: 1,
-    f.OWN + 8: 1,
-    f.OWN + 12: -3,
+    f.ITEM + c.POPULARITY: 0.05,
+    f.ITEM + c.TREND: 0.2,
+    f.ITEM + c.NEW: 1,
+    f.OWN + c.TIMES_CHOSEN: 1.5,
+    **{f.OWN + column: 1 for column in c.EVIDENCE_RECENCIES},
+    f.OWN + c.OWN_DISLIKE: -3,
 }
 
 

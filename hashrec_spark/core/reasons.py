@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from hashrec_spark.arrays import Array, Csr, from_half
-from hashrec_spark.core.item_tables import NEW
 from hashrec_spark.core.signals import Pooled, Signals, Users
+from hashrec_spark.kernels import columns as c
 from hashrec_spark.kernels import features as f
 from hashrec_spark.kernels import signals as s
 from hashrec_spark.kernels import timeline as t
@@ -17,22 +17,31 @@ def _with_logs(*lanes: int) -> list[int]:
     return [*lanes, *(f.LOGS + lane for lane in lanes)]
 
 
+def _of(group: int, *columns: int) -> list[int]:
+    return [group + column for column in columns]
+
+
+_LIKED = t.FLAT, t.SLOW, t.FAST, t.LAST
+_ALL_BUT_DISLIKED = [lane for lane in range(t.WEIGHTINGS) if lane != t.DISLIKED]
 SIGNALS = {
-    "popular": [f.ITEM + column for column in (0, 1, 2, 7, 8, 9, 10, 11, 13)],
-    "taste": _with_logs(f.TASTES, f.TASTES + 4, f.TASTES + 5),
-    "recent_taste": _with_logs(f.TASTES + 1, f.TASTES + 2),
-    "neighbours": _with_logs(t.FLAT, t.SLOW, t.FAST, t.LAST, 5, 6, 7, s.SECOND_HOP),
-    "next": _with_logs(*(s.NEXT + lane for lane in (t.FLAT, t.SLOW, t.FAST, t.LAST))),
-    "attributes": [
-        *_with_logs(s.ATTRIBUTE, *(f.ALIKE + lane for lane in (0, 1, 2, 3, 5, 6, 7))),
-        f.ITEM + NEW,
+    "popular": [
+        *_of(f.ITEM, c.POPULARITY, c.GOAL_RATE, c.DISLIKE_RATE, *c.EVIDENCE_RATES),
+        *_of(f.ITEM, c.EARLINESS, c.MEAN_STRENGTH, c.LOG_LENGTH),
     ],
-    "trending": [f.ITEM + column for column in (3, 4, 5, 6, 12)],
-    "interest": [f.OWN + column for column in (3, 4, 5, 6, 7, 8, 11)],
-    "repeat": [f.OWN + column for column in (0, 1, 2, 9, 10, 13, 14, 15)],
+    "taste": _with_logs(*_of(f.TASTES, c.SCALED, c.PLAIN, c.COSINE)),
+    "recent_taste": _with_logs(*_of(f.TASTES, c.TO_LAST, c.TO_RECENT)),
+    "neighbours": _with_logs(*_ALL_BUT_DISLIKED, s.SECOND_HOP),
+    "next": _with_logs(*_of(s.NEXT, *_LIKED)),
+    "attributes": [*_with_logs(s.ATTRIBUTE, *_of(f.ALIKE, *_ALL_BUT_DISLIKED)), f.ITEM + c.NEW],
+    "trending": _of(f.ITEM, c.RECENCY, c.TREND, c.QUICK_TREND, c.SLOW_TREND, c.ITEM_AGE),
+    "interest": _of(f.OWN, *c.EVIDENCE_COUNTS, *c.EVIDENCE_RECENCIES, c.JUST_MET),
+    "repeat": [
+        *_of(f.OWN, c.TIMES_CHOSEN, c.LATELY_CHOSEN, c.DUE, c.EVER_CHOSEN, c.SHARE_OF_VISITS),
+        *_of(f.OWN, c.TIME_SINCE, c.OWN_STRENGTH, c.PLACES_BACK),
+    ],
     "dislikes": [
-        *_with_logs(t.DISLIKED, f.ALIKE + t.DISLIKED, f.TASTES + 3),
-        f.OWN + 12,
+        *_with_logs(t.DISLIKED, f.ALIKE + t.DISLIKED, f.TASTES + c.TO_DISLIKED),
+        f.OWN + c.OWN_DISLIKE,
     ],
     "trust": _with_logs(s.TRUST),
     "profile": _with_logs(s.SEGMENT),
@@ -76,7 +85,8 @@ def because(signals: Signals, users: Users, lists: Array, chosen: Array) -> Arra
                 if name == "attributes":
                     alike = _cosines(tables.attributes, lists[row, places], own)
                 else:
-                    units = from_half(signals.factors[own]) * signals.item_features[own, 15:]
+                    inverse = signals.item_features[own, c.INVERSE_LENGTH, None]
+                    units = from_half(signals.factors[own]) * inverse
                     alike = from_half(signals.factors[lists[row, places]]) @ units.T
                 alike = alike * weights[entries]
                 found[row, places] = np.where(alike.max(axis=1) > 0, own[alike.argmax(axis=1)], -1)

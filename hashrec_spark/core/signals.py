@@ -12,10 +12,11 @@ import numpy as np
 
 from hashrec_spark.arrays import Array, Csr, from_half
 from hashrec_spark.core.history import History
-from hashrec_spark.core.item_tables import NEW, POPULARITY, TREND, ItemTables
+from hashrec_spark.core.item_tables import ItemTables
 from hashrec_spark.core.reading import Reading
 from hashrec_spark.kernels import asking, features, signals, timeline, topk
 from hashrec_spark.kernels.bits import pack
+from hashrec_spark.kernels.columns import INVERSE_LENGTH, LOG_LENGTH, NEW, POPULARITY, TREND
 from hashrec_spark.kernels.embedding import Embedding
 from hashrec_spark.kernels.lanes import aligned, width
 from hashrec_spark.kernels.signals import GROUP, NEIGHBOURS, NEXT, SUMS, Lookup
@@ -117,7 +118,7 @@ class Signals:
 
     @cached_property
     def users(self) -> Array:
-        return np.asarray(np.exp2(self.tables.features[:, POPULARITY]) - 1)
+        return self.tables.users
 
     @cached_property
     def item_features(self) -> Array:
@@ -126,8 +127,8 @@ class Signals:
             self.tables.features.copy(),
             np.linalg.norm(from_half(self.factors), axis=1),
         )
-        found[:, 13] = np.log2(lengths + 1e-3)
-        np.divide(1, lengths, out=found[:, 15], where=lengths > 1e-6)
+        found[:, LOG_LENGTH] = np.log2(lengths + 1e-3)
+        np.divide(1, lengths, out=found[:, INVERSE_LENGTH], where=lengths > 1e-6)
         return found
 
     @cached_property

@@ -6,6 +6,7 @@ For one user, the same steps in NumPy would take longer to call than to do.
 import numpy as np
 
 from hashrec_spark.arrays import Array, Csr
+from hashrec_spark.kernels import columns as c
 from hashrec_spark.kernels.jit import jit
 from hashrec_spark.kernels.lanes import Width, load, store, total, zeros
 
@@ -31,9 +32,16 @@ def tastes(
         for k in range(f):
             product = product + load(gram, k * f, size) * vectors[user, 0, k]
         spread = max(total(product * own), 0)
-        context[user, 4], context[user, 7] = np.log2(spread + 1e-4), 5 / np.sqrt(spread + 1e-12)
-        context[user, 6] = 1 / max(np.sqrt(total(own * own)), 1e-6)
-        store(queries, user * f, own * context[user, 6] + load(vectors, first + f, size) * recently)
+        context[user, c.SPREAD], context[user, c.PRODUCT_SCALE] = (
+            np.log2(spread + 1e-4),
+            5 / np.sqrt(spread + 1e-12),
+        )
+        context[user, c.USER_INVERSE_LENGTH] = 1 / max(np.sqrt(total(own * own)), 1e-6)
+        store(
+            queries,
+            user * f,
+            own * context[user, c.USER_INVERSE_LENGTH] + load(vectors, first + f, size) * recently,
+        )
     return vectors, queries
 
 
@@ -55,8 +63,11 @@ def budgets(own: Csr, figures: Array, reads: int) -> tuple[Array, Array, Array]:
             slow = 1 / (1 + own.values[at] / 2)
             near[at] = (1 / (stop - start) + slow / whole) * (reads / 2) + 1
             following[at] = min(near[at], 8 * reads * slow * slow / whole + 5)
-            evidence = max(figures[at, 4], figures[at, 6], figures[at, 8])
-            claims[at] = 2 * figures[at, 1] + 4 * evidence + (figures[at, 3] > 0)
+            evidence = np.float32(0)
+            for column in c.EVIDENCE_RECENCIES:
+                evidence = max(evidence, figures[at, column])
+            met = figures[at, c.EVIDENCE_COUNTS[0]] > 0
+            claims[at] = 2 * figures[at, c.LATELY_CHOSEN] + 4 * evidence + met
     return near, following, claims
 
 

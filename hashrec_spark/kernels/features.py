@@ -5,6 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hashrec_spark.arrays import Array, Csr
+from hashrec_spark.kernels.columns import (
+    COSINE,
+    INVERSE_LENGTH,
+    PLAIN,
+    PRODUCT_SCALE,
+    USER_INVERSE_LENGTH,
+)
 from hashrec_spark.kernels.jit import jit
 from hashrec_spark.kernels.lanes import (
     Width,
@@ -134,11 +141,13 @@ def assemble(
             y = load(factors, item * f, size)
             for at in range(VECTORS):
                 x[TASTES + at] = total(load(vectors, (user * VECTORS + at) * f, size) * y)
-            x[TASTES + VECTORS] = x[TASTES]
-            x[TASTES + VECTORS + 1] = x[TASTES] * items[item, 15] * users[user, 6]
-            x[TASTES] *= users[user, 7]
+            x[TASTES + PLAIN] = x[TASTES]
+            x[TASTES + COSINE] = (
+                x[TASTES] * items[item, INVERSE_LENGTH] * users[user, USER_INVERSE_LENGTH]
+            )
+            x[TASTES] *= users[user, PRODUCT_SCALE]
             for at in range(1, VECTORS):
-                x[TASTES + at] *= items[item, 15]
+                x[TASTES + at] *= items[item, INVERSE_LENGTH]
             store(result, place + ITEM, load(items, item * 16, _16))
             entry = entries[user, column]
             store(result, place + OWN, load(own, entry * 16, _16) if entry >= 0 else zeros(_16))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from hashrec_spark.arrays import NO_TIME, Array, Csr
+from hashrec_spark.kernels import columns as c
 from hashrec_spark.kernels.bits import mix
 from hashrec_spark.kernels.jit import jit
 from hashrec_spark.kernels.lanes import prefetch
@@ -23,6 +24,7 @@ USERS, GOALS, DISLIKES = range(3)
 LATELY, TRENDS, EARLY, STRENGTH, AGE, TALLIES = 6, 7, 10, 11, 12, 13
 """What is counted of an item. Columns 3 to 5 are the kinds of evidence, and there are 3 trends."""
 _LOG_2 = np.log(np.float32(2))
+_LOGGED = (c.TIMES_CHOSEN, c.LATELY_CHOSEN, c.DUE, *c.EVIDENCE_COUNTS, c.TIME_SINCE)
 _TREND_SPANS = (0.005, 0.02, 0.1)
 
 
@@ -143,7 +145,7 @@ def summarise(
             if kind == DISLIKE:
                 weights[at, DISLIKED] = 1
                 continue
-            if kind == LIKE and own[at, 0] == 0 and weights[at, DISLIKED]:
+            if kind == LIKE and own[at, c.TIMES_CHOSEN] == 0 and weights[at, DISLIKED]:
                 continue  # a later rating holds
             weights[at, FLAT] = max(weights[at, FLAT], strength)
             weights[at, SLOW] = max(weights[at, SLOW], strength * slow)
@@ -151,36 +153,39 @@ def summarise(
             weights[at, LAST] = max(weights[at, LAST], strength * (visits == 1))
             if kind >= EVIDENCE:
                 weights[at, DISLIKED + kind - 1] = max(weights[at, DISLIKED + kind - 1], slow)
-                own[at, 2 * kind - 1] += 1
-                own[at, 2 * kind] = max(own[at, 2 * kind], slow)
-            elif strength > 0 and (own[at, 0] == 0 or bought[at, 0] != times[entry]):
-                bought[at, 1] = bought[at, 1] if own[at, 0] else times[entry]
+                own[at, c.EVIDENCE_COUNTS[kind - EVIDENCE]] += 1
+                recency = c.EVIDENCE_RECENCIES[kind - EVIDENCE]
+                own[at, recency] = max(own[at, recency], slow)
+            elif strength > 0 and (own[at, c.TIMES_CHOSEN] == 0 or bought[at, 0] != times[entry]):
+                bought[at, 1] = bought[at, 1] if own[at, c.TIMES_CHOSEN] else times[entry]
                 bought[at, 0] = times[entry]
-                own[at, 0] += 1
-                own[at, 1] += slowly
+                own[at, c.TIMES_CHOSEN] += 1
+                own[at, c.LATELY_CHOSEN] += slowly
         indptr[row + 1] = count
         if count == first:
             continue
         moment = max(now, times[end - 1])
         dated = span > 0 and times[end - 1] != NO_TIME
         for at in range(first, count):
-            own[at, 9], own[at, 10] = own[at, 0] > 0, own[at, 0] / visits
-            own[at, 11], own[at, 12] = weights[at, FAST], weights[at, DISLIKED]
-            if dated and own[at, 0] and bought[at, 1] != NO_TIME:
-                own[at, 13] = 100 * (moment - bought[at, 1]) / span
-            if dated and own[at, 0] > 1 and bought[at, 0] != NO_TIME:
-                rhythm = (bought[at, 1] - bought[at, 0]) / (own[at, 0] - 1)
-                own[at, 2] = (moment - bought[at, 1] + 1) / rhythm  # 1 when it is due
-            for column in (0, 1, 2, 3, 5, 7, 13):
+            own[at, c.EVER_CHOSEN] = own[at, c.TIMES_CHOSEN] > 0
+            own[at, c.SHARE_OF_VISITS] = own[at, c.TIMES_CHOSEN] / visits
+            own[at, c.JUST_MET], own[at, c.OWN_DISLIKE] = weights[at, FAST], weights[at, DISLIKED]
+            if dated and own[at, c.TIMES_CHOSEN] and bought[at, 1] != NO_TIME:
+                own[at, c.TIME_SINCE] = 100 * (moment - bought[at, 1]) / span
+            if dated and own[at, c.TIMES_CHOSEN] > 1 and bought[at, 0] != NO_TIME:
+                rhythm = (bought[at, 1] - bought[at, 0]) / (own[at, c.TIMES_CHOSEN] - 1)
+                own[at, c.DUE] = (moment - bought[at, 1] + 1) / rhythm  # 1 when it is due
+            for column in _LOGGED:
                 if own[at, column] == 1:
                     own[at, column] = _LOG_2
                 elif own[at, column] != 0:
                     own[at, column] = np.log1p(own[at, column])
-            own[at, 14], own[at, 15] = weights[at, FLAT], np.log(1 + nearest[at])
-            context[row, 5] += (own[at, 0] - _LOG_2) / (count - first)
-        context[row, 0], context[row, 1] = np.log(count - first), np.log(visits)
-        context[row, 2] = np.log(last_size)
-        context[row, 3] = np.log1p(100 * (moment - times[end - 1]) / span) if dated else 0
+            own[at, c.OWN_STRENGTH] = weights[at, FLAT]
+            own[at, c.PLACES_BACK] = np.log(1 + nearest[at])
+            context[row, c.REPEATING] += (own[at, c.TIMES_CHOSEN] - _LOG_2) / (count - first)
+        context[row, c.ITEMS_MET], context[row, c.VISITS] = np.log(count - first), np.log(visits)
+        context[row, c.LAST_VISIT_SIZE] = np.log(last_size)
+        context[row, c.IDLE_TIME] = np.log1p(100 * (moment - times[end - 1]) / span) if dated else 0
     return Csr(indptr, columns[:count], nearest[:count]), weights[:count], own[:count], context
 
 

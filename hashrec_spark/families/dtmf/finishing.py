@@ -11,7 +11,6 @@ from hashrec_spark.arrays import Array, Csr
 from hashrec_spark.core import content
 from hashrec_spark.core.exposure import lift_of_new
 from hashrec_spark.core.item_side import LIFT, NETWORKS, SOLVER, TABLES, ItemSide, prefixed, within
-from hashrec_spark.core.item_tables import NEW
 from hashrec_spark.core.signals import Users
 from hashrec_spark.engine.base import Shared, one_thread
 from hashrec_spark.engine.packing import Block
@@ -23,6 +22,7 @@ from hashrec_spark.families.dtmf.alternation import Alternation, Chooser
 from hashrec_spark.families.dtmf.item_side import DETAILS, PLACE, as_details
 from hashrec_spark.families.dtmf.sides import FACTORS, USERS
 from hashrec_spark.families.dtmf.survey import Survey
+from hashrec_spark.kernels.columns import NEW
 from hashrec_spark.layout import ITEM, USER
 
 _USERS_AT_ONCE = 4096

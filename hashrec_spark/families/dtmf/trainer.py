@@ -10,7 +10,6 @@ import numpy as np
 from hashrec_spark.arrays import Array, Csr, from_half
 from hashrec_spark.core import content
 from hashrec_spark.core.item_side import NETWORKS, SOLVER, TABLES, ItemSide, prefixed, within
-from hashrec_spark.core.item_tables import POPULARITY
 from hashrec_spark.engine.base import one_thread
 from hashrec_spark.engine.sharded import Sharded
 from hashrec_spark.errors import TrainingError
@@ -28,6 +27,7 @@ from hashrec_spark.families.dtmf.settings import DTMFSettings
 from hashrec_spark.families.dtmf.sides import FACTORS, ITEMS, USERS, Packed
 from hashrec_spark.families.dtmf.trustees import Choices
 from hashrec_spark.kernels.bits import pack
+from hashrec_spark.kernels.columns import POPULARITY
 from hashrec_spark.kernels.embedding import Embedding, fit_embedding
 from hashrec_spark.layout import ITEM
 from hashrec_spark.progress import log
