@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _LEAST, _MOST = 100_000, 5_000_000  # what a task reads, in rows of ordinary width
 _ROW_BYTES = 32
-_VIEWS = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
+_VIEWS = {"string_view": pa.string(), "binary_view": pa.binary()}
 Piece = list[tuple[str, int]]
 """Row groups, each as its file and its number."""
 
@@ -53,7 +53,7 @@ class ParquetFiles:
             with pq.ParquetFile(path, pre_buffer=False) as file:
                 for batch in file.iter_batches(2**18, groups, wanted, use_threads=False):
                     # A file that the deltalake library has rewritten asks for view types.
-                    plain = [own.cast(_VIEWS.get(own.type, own.type)) for own in batch.columns]
+                    plain = [own.cast(_VIEWS.get(str(own.type), own.type)) for own in batch.columns]
                     batch = pa.record_batch(plain, batch.schema.names)
                     for column, value in self.equal.items():
                         batch = batch.filter(pc.equal(batch[column], value))
