@@ -15,7 +15,6 @@ from hashrec_spark.research import baselines as published
 
 BITS = 8
 LAMBDAS = (0.0001, 0.01, 0.1, 1, 10, 100, 1000)
-WITH_BIASES = DTMFSettings(objective="paper", bits=BITS, iterations=0)
 
 
 def options(seed=0):
@@ -43,7 +42,6 @@ def one_split(data, seed):
     yield comparison.model("DTMF-D", as_published(trust_model="distance"), False)
     for name in ("dcf", "bccf", "trustmf", "item_mean"):
         yield from comparison.baseline(name, model, published.run)
-    yield comparison.model("factors with biases", WITH_BIASES, True)
     yield at_random(comparison)
 
 
@@ -63,8 +61,8 @@ def against_baselines(data, repeats):
     methods = results.by_method(found)
     show(methods)
     values = {method.name: np.array(method.values("warm", "ndcg")) for method in methods}
-    for a, b in (("DTMF", "DTMF, shuffled trust"), ("factors with biases", "item mean")):
-        print("{} less {}: {:.5f} ± {:.5f}".format(a, b, *results.interval(values[a] - values[b])))
+    gain = results.interval(values["DTMF"] - values["DTMF, shuffled trust"])
+    print("Real trust less shuffled trust: {:.5f} ± {:.5f}".format(*gain))
     codes = methods[0].outcomes[0].result.figures["codes"]
     print("DTMF's distinct codes:", *(f"{n} for {of:,} {s}s;" for s, (n, of) in codes.items()))
     series = {m.name: (range(1, 11), m.curve("warm", "ndcg")) for m in methods}
@@ -97,7 +95,6 @@ def rounding(args):
         own = [comparison.model("DTMF", model, False)]
         own += comparison.baseline("dcf", model, published.run)
         own += comparison.baseline("item_mean", model)
-        own += [comparison.model("factors with biases", WITH_BIASES, True)]
         found += [results.Outcome(seed, result, 1) for result in (*own, at_random(comparison))]
     show(results.by_method(found))
     return []

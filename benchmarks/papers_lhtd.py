@@ -20,7 +20,7 @@ _ENTITIES = 200
 
 
 def paper(**given):
-    return LHTDSettings(objective="paper", **given)
+    return LHTDSettings(objective="paper", **{"mu": 0.25} | given)
 
 
 def recall(result):
@@ -45,26 +45,29 @@ def operator_influence(holdout, settings):
 
 def studies(data, repeats):
     by_bits, by_mu = defaultdict(list), defaultdict(list)
+    # Another split's test rows would hold rows that the defaults were chosen on.
+    options = EvaluateSettings(split="random")
+    comparison = data.comparison(data.split(options), options)
     for seed in range(repeats):
-        options = EvaluateSettings(split="random", seed=seed)
-        comparison = data.comparison(data.split(options), options)
         for bits in LENGTHS:
-            found = [comparison.model("LHTDi", paper(bits=bits), False)]
-            found += [comparison.model("LHTD", paper(bits=bits, mu=0), False)]
+            found = [comparison.model("LHTDi", paper(bits=bits, seed=seed), False)]
+            found += [comparison.model("LHTD", paper(bits=bits, mu=0, seed=seed), False)]
             for name in ("lcr_b", "bccf", "popularity"):
-                found += comparison.baseline(name, paper(bits=bits), published.run)
-            found += [comparison.model("ranking objective", LHTDSettings(bits=bits), False)]
+                found += comparison.baseline(name, paper(bits=bits, seed=seed), published.run)
+            found += [
+                comparison.model("ranking objective", LHTDSettings(bits=bits, seed=seed), False)
+            ]
             for result in found:
                 by_bits[result.method].append(recall(result))
             if not seed:
                 print(
                     bits,
                     "bits, changed by:",
-                    operator_influence(comparison.holdout, paper(bits=bits)),
+                    operator_influence(comparison.holdout, paper(bits=bits, seed=seed)),
                 )
         for bits in (LENGTHS[0], LENGTHS[-1]):
             for mu in MUS:
-                result = comparison.model("", paper(bits=bits, mu=mu), False)
+                result = comparison.model("", paper(bits=bits, mu=mu, seed=seed), False)
                 by_mu[f"LHTDi, {bits} bits"].append(recall(result))
     panels, order = [], [*by_bits, *by_mu]
     for found, name, xs in ((by_bits, "bits", LENGTHS), (by_mu, "mu", MUS)):

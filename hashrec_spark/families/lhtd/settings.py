@@ -4,7 +4,7 @@ from pydantic import Field, field_validator
 
 from hashrec_spark.families.settings import ModelSettings
 
-_PAPER_DEFAULTS = {"bits": 32, "negatives": 4}
+_PAPER_DEFAULTS = {"bits": 32, "negatives": 2, "learning_rate": 1.0, "mu": 0}
 _MU_STEPS = 16
 
 
@@ -16,28 +16,28 @@ class LHTDSettings(ModelSettings):
     iterations: int = Field(20, ge=1)
     """Passes over the rows."""
     mu: float = Field(0.25, ge=0, le=1)
-    """The weight of the auxiliary codes: 0 is LHTD, more is LHTDi. The scan takes whole weights,
-    so this is rounded to the nearest fraction whose denominator is at most 16."""
+    """The weight of the auxiliary codes: 0 is LHTD (as in `paper`), more is LHTDi. It is rounded
+    to a fraction whose denominator is at most 16."""
     learning_rate: float = Field(0.3, gt=0, le=10)
-    """The size of an entity's first step. Later ones shrink, as in AdaGrad."""
-    negatives: int = Field(128, ge=1, le=4096)
-    """Targets sampled against each row. In `paper` they count as zeros, and there are 4."""
+    """AdaGrad's first step (1 in `paper`)."""
+    negatives: int = Field(256, ge=1, le=4096)
+    """Targets sampled against each row (2 in `paper`)."""
     blocks: int | None = Field(None, ge=1, le=4096)
-    """How many parts of the rows train side by side. Unset, it follows `engine.block_size`."""
+    """Parts of the rows that train in parallel. Unset, it follows `engine.block_size`."""
     atoms: int = Field(16, ge=1, le=256)
-    """`ranking`: the size of the operators' dictionary, and so an entity's coefficients."""
-    dropout: float = Field(0.25, ge=0, lt=1)
+    """`ranking`: the size of the operators' dictionary."""
+    dropout: float = Field(0, ge=0, lt=1)
     """`ranking`: the share of a query's bits that each step leaves out."""
     choices: int = Field(128, ge=0, le=4096)
-    """`ranking`: the most targets of one source entity whose counts the re-rank uses."""
+    """`ranking`: the most counted targets of one source entity."""
     ridge: float = Field(1, ge=0)
     """`paper`: lambda, the penalty on the operators."""
-    theta1: float = Field(0.001, ge=0)
+    theta1: float = Field(0.01, ge=0)
     """`paper`: the pull of the relaxed codes towards +1 and -1."""
-    theta2: float = Field(0.001, ge=0)
+    theta2: float = Field(0.0001, ge=0)
     """`paper`: the pull towards balanced bits."""
     operator_mb: float = Field(1024, gt=0)
-    """`paper`: the most that the operator matrices may take. A process needs a few times this."""
+    """`paper`: the most that the operator matrices may take."""
 
     paper_defaults = _PAPER_DEFAULTS
 
