@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ from hashrec_spark.errors import ConfigError, HashrecError
 from hashrec_spark.progress import to_standard_error
 
 _STAGES = {
+    "check": "try, without training, what would fail late in a run with these arguments",
     "run": "ingest, train, recommend and export",
     "ingest": "read the inputs into the warehouse",
     "train": "learn a model from the latest ingest",
@@ -134,10 +136,8 @@ def _dispatch(options: argparse.Namespace) -> None:
     from hashrec_spark.engine.session import get_session
 
     spark = get_session()
-    from pyspark.logger import PySparkLogger
-
     for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):  # they repeat each error
-        PySparkLogger.getLogger(name).disabled = True
+        logging.getLogger(name).disabled = True
     if config is None:
         from hashrec_spark.demo import demo
 
@@ -150,6 +150,10 @@ def _dispatch(options: argparse.Namespace) -> None:
         print(_printed(options.action, commands.models(config, options.action, options.model)))
     elif options.command == "forget":
         commands.forget(config, options.user, options.users)
+    elif options.command == "check":
+        from hashrec_spark.api.check.command import check
+
+        print(check(config, spark))
     elif options.command == "show":
         print(commands.show(config, options.user))
     elif options.command == "report":

@@ -46,8 +46,10 @@ _FILTERING = _keys(
     "recommend", "k", "exclude_seen", "allow", "deny", "exclude", "trending_by", *RULES
 )
 _STUDY = ("input", "model", "evaluate", *_RANKING, *_FILTERING, *_STAGE)
+_RUN = ("input", "model", "train", *_LISTING)
 _ACTS_ON = {
-    "run": ("input", "model", "train", *_LISTING),
+    "run": _RUN,
+    "check": _RUN,
     "ingest": ("input", *_STAGE),
     "train": ("model", "train", *_STAGE),
     "gate": ("gate", *_RANKING, *_STAGE),
@@ -119,7 +121,7 @@ def reads_input(command: str, config: Config) -> bool:
     return (
         given.is_given
         if command in ("update", "evaluate", "tune")
-        else command in ("run", "ingest")
+        else command in ("run", "check", "ingest")
     )
 
 

@@ -8,6 +8,8 @@ from typing import Any
 
 from hashrec_spark.api import exporting, options, rules
 from hashrec_spark.api.run import Run
+from hashrec_spark.config import Config
+from hashrec_spark.errors import ConfigError
 from hashrec_spark.layout import Layout
 from hashrec_spark.model.folder import require_servable
 from hashrec_spark.progress import log
@@ -17,24 +19,38 @@ from hashrec_spark.warehouse.snapshots import Ingest
 
 def fail_early(command: str, run: Run, stages: list[str], given: Collection[str]) -> None:
     """Whatever can fail at once should not fail after the work."""
+    require_outlet(command, run.config)
     require_agreement(command, run, given)
     continues = command != "run" or run.config.input.append
     kept = run.registry.latest(Ingest, run.id) if continues else None
     if "export" in stages:
-        exporting.destination(run).probe()
-        if run.config.export.content == "model" and command != "export":
-            require_servable(kept.layout if kept else Layout(names=run.config.input.names))
+        try_export(command, run, kept)
     if stages[:2] == ["update", "recommend"]:
         ingest = run.latest_ingest()
         rules.check(run, ingest)
         rules.side_inputs(run, ingest.layout, run.config.recommend, ingest)
     elif stages[0] == "ingest" and command in ("run", "update"):
-        with _unlogged():
+        with unlogged():
             rules.check_inputs(run, kept)
 
 
+def require_outlet(command: str, config: Config) -> None:
+    if command in ("run", "update") and not (config.export.path or config.recommend.whole):
+        raise ConfigError(
+            "Lists for recommend.queries or another mode are not published. Give --export."
+        )
+
+
+def try_export(command: str, run: Run, kept: Ingest | None) -> bool:
+    """Return whether the place could be tried."""
+    tried = exporting.destination(run).probe()
+    if run.config.export.content == "model" and command != "export":
+        require_servable(kept.layout if kept else Layout(names=run.config.input.names))
+    return tried
+
+
 @contextmanager
-def _unlogged() -> Iterator[None]:
+def unlogged() -> Iterator[None]:
     """For a trial reading of inputs, which the stages read and describe again."""
 
     def never(_: object) -> bool:

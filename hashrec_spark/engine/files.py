@@ -6,7 +6,8 @@ import re
 import shutil
 import uuid
 from abc import ABC, abstractmethod
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from pyspark.sql import SparkSession
@@ -40,6 +41,27 @@ class Files(ABC):
 
     @abstractmethod
     def remove(self, path: str) -> None: ...
+
+    @abstractmethod
+    def exists(self, path: str) -> bool: ...
+
+    @abstractmethod
+    def remove_empty(self, folder: str) -> None:
+        """Raise if the folder holds anything."""
+
+    @contextmanager
+    def leaving_no_folders(self) -> Iterator[None]:
+        """Afterwards, remove the folders that were made above ``path``, while they are empty."""
+        missing, folder = [], self.path.rpartition("/")[0]
+        while "/" in folder.rpartition("//")[2] and not self.exists(folder):
+            missing.append(folder)
+            folder = folder.rpartition("/")[0]
+        try:
+            yield
+        finally:
+            for folder in missing:
+                with suppress(Exception):  # never made, or another run uses it by now
+                    self.remove_empty(folder)
 
     def beside(self) -> str:
         """A hidden, unused path in the same folder."""
@@ -123,6 +145,12 @@ class _Local(Files):
         elif Path(path).exists():
             Path(path).unlink()
 
+    def exists(self, path: str) -> bool:
+        return Path(path).exists()
+
+    def remove_empty(self, folder: str) -> None:
+        Path(folder).rmdir()
+
     def replace_with(self, staged: str) -> None:
         if Path(staged).is_dir():
             super().replace_with(staged)
@@ -137,6 +165,7 @@ class _Hadoop(Files):
         context = spark.sparkContext
         assert context._jvm is not None
         self._path = context._jvm.org.apache.hadoop.fs.Path
+        self._streams = context._jvm.org.apache.commons.io.IOUtils  # Java 8 has no readAllBytes
         configuration = spark._jsparkSession.sessionState().newHadoopConf()
         self._system = self._path(location).getFileSystem(configuration)
         self.path = self._system.makeQualified(self._path(location)).toString()
@@ -156,7 +185,7 @@ class _Hadoop(Files):
 
     def read_text(self, path: str) -> str:
         with closing(self._system.open(self._path(path))) as stream:
-            return bytes(stream.readAllBytes()).decode()
+            return bytes(self._streams.toByteArray(stream)).decode()
 
     def rename(self, source: str, target: str) -> None:
         if not self._system.rename(self._path(source), self._path(target)):
@@ -164,3 +193,9 @@ class _Hadoop(Files):
 
     def remove(self, path: str) -> None:
         self._system.delete(self._path(path), True)
+
+    def exists(self, path: str) -> bool:
+        return bool(self._system.exists(self._path(path)))
+
+    def remove_empty(self, folder: str) -> None:
+        self._system.delete(self._path(folder), False)

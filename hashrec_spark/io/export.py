@@ -6,7 +6,8 @@ import re
 import shutil
 import tempfile
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from fnmatch import fnmatch
 from functools import cached_property, partial
 from pathlib import Path
@@ -29,6 +30,11 @@ from hashrec_spark.locations import absolute, is_catalog_name, is_uri, name_part
 _MARK = "_HASHREC_EXPORT"
 _SPARKS_OWN = re.compile(rf"\.?(part-\d+-.*|_SUCCESS|_(started|committed)_\w+|{_MARK})(\.crc)?")
 
+_USE_A_VOLUME = (
+    "Unity Catalog lends no credentials for moving files at a URI. Make a volume of that location "
+    "and export under /Volumes, or export a Delta table."
+)
+
 
 class Destination:
     """An export is staged beside its place, and put there only when the caller says so."""
@@ -49,23 +55,41 @@ class Destination:
                 raise ConfigError(
                     f"Cannot export to {self.path}: this run reads or keeps {location}."
                 )
-        if not delta:
-            require_lasting(self._files, self.by_spark)
-        self._check()
+        with self._explained():
+            if not delta:
+                require_lasting(self._files, self.by_spark)
+            self._check()
 
-    def probe(self) -> None:
-        """Write there and take it back, so that what would fail after the work fails before it."""
+    def probe(self) -> bool:
+        """Write there and take it back, so that what would fail after the work fails before it.
+
+        Return False for a new table at a path where this process could not take it back.
+        """
+        with self._explained():
+            if self.kind == "delta" and not self._shares_files:
+                return self._probe_table()
+            with self._files.leaving_no_folders():
+                try:
+                    if self.by_spark and self.kind != "delta" and not shares_local_disk(self.spark):
+                        self.stage(self.spark.range(1, numPartitions=1), [])
+                    else:
+                        self._upload(Path.touch)
+                finally:
+                    self.discard()
+        return True
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
         try:
-            if self.kind == "delta":
-                self._probe_table()
-            elif self.by_spark and not shares_local_disk(self.spark):
-                self.stage(self.spark.range(1, numPartitions=1), [])
-            else:
-                self._upload(Path.touch)
+            yield
         except (OSError, PySparkException, Py4JJavaError) as error:
-            raise ConfigError(f"Cannot export to {self.path}. {cause_of(error)}") from error
-        finally:
-            self.discard()
+            by_hadoop = on_databricks() and is_uri(self.path) and self.kind != "delta"
+            advice = (
+                _USE_A_VOLUME if by_hadoop else "Let this job write there, or export elsewhere."
+            )
+            raise ConfigError(
+                f"Cannot export to {self.path}. {cause_of(error).rstrip('.')}. {advice}"
+            ) from error
 
     def stage(self, rows: DataFrame, order: list[str]) -> None:
         """A single file is sorted by the columns ``order``."""
@@ -134,15 +158,15 @@ class Destination:
             return Table(self.spark, quote(*name_parts(location)), in_catalog=True)
         return table_at(self.spark, absolute(location))
 
-    def _probe_table(self) -> None:
-        if self._shares_files:
-            self._upload(Path.touch)
-        elif (table := self._table(self.path)).exists():
+    def _probe_table(self) -> bool:
+        if (table := self._table(self.path)).exists():
             table.delete("false")
-        elif self.in_catalog:
+            return True
+        if self.in_catalog:
             name = quote(*name_parts(self.path)[:-1], f"hashrec_probe_{uuid.uuid4().hex}")
             self._table(name).replace(self.spark.range(0))
             self.spark.sql(f"DROP TABLE {name}")
+        return self.in_catalog
 
     @property
     def _shares_files(self) -> bool:

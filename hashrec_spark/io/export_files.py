@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import to_arrow_schema
 
 from hashrec_spark.engine.blobs import stream
 from hashrec_spark.locations import quote
@@ -35,7 +36,7 @@ def as_text(name: str, type_: str, kind: str) -> Column:
 def write_file(rows: DataFrame, kind: str, path: Path) -> None:
     """Through the driver, a partition at a time."""
     if kind == "parquet":
-        schema = rows.limit(0).toArrow().schema
+        schema = to_arrow_schema(rows.schema)
         with pq.ParquetWriter(path, schema) as writer:
             for batch in stream(rows):
                 writer.write_table(pa.Table.from_batches([batch]).cast(schema))

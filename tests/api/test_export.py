@@ -149,6 +149,13 @@ def test_on_databricks_a_file_must_outlast_the_cluster(spark, monkeypatch, path,
         Destination(spark, ExportSettings(path=path, **settings), ())
 
 
+def test_on_databricks_a_uri_that_hadoop_cannot_reach_points_to_a_volume(spark, monkeypatch):
+    """A mount table with no mounts stands in for a location without credentials."""
+    monkeypatch.setenv("DATABRICKS_RUNTIME_VERSION", "17.3")
+    with pytest.raises(ConfigError, match="export under /Volumes"):
+        Destination(spark, ExportSettings(path="viewfs://unmounted/recs.csv"), ()).probe()
+
+
 def test_a_folder_that_spark_writes_to_another_disk_is_refused(rows, tmp_path, monkeypatch):
     """This process finds the path under `client`, as a client of a remote server would."""
     save = DataFrameWriter.save
