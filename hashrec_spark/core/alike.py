@@ -75,7 +75,7 @@ class Alike:
         given = topk.nearest(catalogue.codes, self.nearest.codes[asked], depth // 2 + 1, excluded)[
             0
         ]
-        given = given if also is None else np.hstack((given, also), dtype=np.int32)
+        given = given if also is None else np.concatenate((given, also), 1, dtype=np.int32)
         attributes = tables.attributes.take(asked)
         lookups = (
             whole_rows(own, tables.neighbours, signals.NEIGHBOURS),
@@ -103,4 +103,4 @@ class Alike:
         together = np.where(items < 0, 0, shares[:, :, signals.NEIGHBOURS])
         parts = (1 - _TOGETHER) * behaviour * cosines, _TOGETHER * behaviour * together
         items[~known.listed[asked]] = -1
-        return items, np.stack((*parts, (1 - behaviour) * alike[:, :, 0]), dtype=np.float32)
+        return items, np.array((*parts, (1 - behaviour) * alike[:, :, 0]), np.float32)

@@ -123,7 +123,9 @@ class Visitors:
 def _tokens_of(name: str, kind: pa.DataType, *values: Any) -> Array:
     """Values such as a country come again and again. A list has the tokens of its members."""
     kind = kind.value_type if pa.types.is_list(kind) else kind
-    return tokens(pa.record_batch({name: pa.array(values, from_pandas=True).cast(kind)}))[1]
+    return tokens(
+        pa.RecordBatch.from_pydict({name: pa.array(values, from_pandas=True).cast(kind)})
+    )[1]
 
 
 def listed(values: Any, what: str) -> list[Any]:

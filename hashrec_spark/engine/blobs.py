@@ -19,7 +19,9 @@ def map_batches(
     """``mapInArrow``, which by itself would take a dot in a column's name for a path."""
     names = frame.columns
     plain = frame.toDF(*(f"c{number}" for number in range(len(names))))
-    return plain.mapInArrow(lambda own: function(b.rename_columns(names) for b in own), schema)
+    return plain.mapInArrow(
+        lambda own: function(pa.record_batch(b.columns, names) for b in own), schema
+    )
 
 
 def scan(sources: Sequence[tuple[DataFrame, Reader[Any]]]) -> DataFrame:
@@ -41,4 +43,4 @@ def unpickled(batches: Iterable[pa.RecordBatch]) -> Iterator[Any]:
 
 def _pickled(read: Reader[Any], batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     for value in read(iter(batches)):
-        yield pa.record_batch({"blob": [pickle.dumps(value, pickle.HIGHEST_PROTOCOL)]})
+        yield pa.RecordBatch.from_pydict({"blob": [pickle.dumps(value, pickle.HIGHEST_PROTOCOL)]})

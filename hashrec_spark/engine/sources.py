@@ -57,7 +57,9 @@ class ParquetFiles:
                     batch = pa.record_batch(plain, batch.schema.names)
                     for column, value in self.equal.items():
                         batch = batch.filter(pc.equal(batch[column], value))
-                    yield pa.record_batch({new: batch[old] for old, new in self.columns.items()})
+                    yield pa.RecordBatch.from_pydict(
+                        {new: batch[old] for old, new in self.columns.items()}
+                    )
 
 
 Source: TypeAlias = "DataFrame | ParquetFiles"

@@ -204,7 +204,9 @@ def _numbered(events: tuple[str, ...], batch: pa.RecordBatch) -> pa.RecordBatch:
     columns = dict(zip(batch.schema.names, batch.columns, strict=True))
     if EVENT in columns:
         columns[EVENT] = pc.index_in(columns[EVENT], pa.array(events)).cast(pa.uint8())
-    return pa.record_batch({name: cells for name, cells in columns.items() if name != BASKET})
+    return pa.RecordBatch.from_pydict(
+        {name: cells for name, cells in columns.items() if name != BASKET}
+    )
 
 
 def _ids_alone(batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -215,7 +217,7 @@ def _tokenised(batch: pa.RecordBatch) -> pa.RecordBatch:
     """A row for each token, and one with ``NO_TOKEN`` so that no id is lost."""
     rows, found = tokens(batch.select(range(1, batch.num_columns)))
     ids = batch.column(0).take(np.concatenate((np.arange(len(batch)), rows)))
-    return pa.record_batch({"id": ids, TOKEN: np.pad(found, (len(batch), 0))})
+    return pa.RecordBatch.from_pydict({"id": ids, TOKEN: np.pad(found, (len(batch), 0))})
 
 
 def _tokens_of(space: Space, chunk: Chunk) -> Array:

@@ -131,7 +131,7 @@ def _rows(
             continue
         rows = arrays[space, name].slice(start, stop)
         found[name] = pa.array(rows.astype(np.int64)) if number else as_bytes(rows)
-    yield pa.record_batch(found)
+    yield pa.RecordBatch.from_pydict(found)
 
 
 def _entries(spaces: dict[str, Space], chunk: Chunk) -> Iterator[Entries]:

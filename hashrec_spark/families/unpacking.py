@@ -44,4 +44,4 @@ def _rows(
         columns[TIME] = pa.array(times, mask=times == NO_TIME)
     if events and history:
         columns[EVENT] = pa.array(events).take(history.events)
-    yield pa.record_batch(columns)
+    yield pa.RecordBatch.from_pydict(columns)

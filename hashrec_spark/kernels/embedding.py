@@ -34,7 +34,7 @@ class Embedding(NamedTuple):
         angles = self.turned(factors)[:, :count] if is_query else factors @ self.rotation
         angles = _unit(angles) * np.float32(np.sqrt(count))
         reached = (np.linalg.norm(factors, axis=1, keepdims=True) > self.levels) | is_query
-        return np.hstack((angles, np.where(reached, _FIRM, -_FIRM)), dtype=np.float32)
+        return np.concatenate((angles, np.where(reached, _FIRM, -_FIRM)), 1, dtype=np.float32)
 
     def turned(self, queries: Array) -> Array:
         """(n, bits) floats with the signs of the queries' codes."""

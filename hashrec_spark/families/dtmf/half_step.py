@@ -54,7 +54,7 @@ class RowReader:
         """What the moments are taken of. A projection needs noise beside the row."""
         if self.settings.objective == "ranking":
             return floats
-        return np.hstack((floats, self.noise(span, 1)), dtype=np.float64)
+        return np.concatenate((floats, self.noise(span, 1)), 1, dtype=np.float64)
 
 
 @dataclass(frozen=True)
