@@ -40,6 +40,8 @@ class Layout(Settings):
     """The keys that hold only whole numbers, for which ``7.0`` in any input means ``7``."""
     decimal_ids: tuple[str, ...] = ()
     """The keys that hold ids spelled like ``7.0``, which every input must spell so."""
+    since: int | None = None
+    """Events before this time count as seen, and are not learned from."""
 
     @property
     def keys(self) -> tuple[str, ...]:

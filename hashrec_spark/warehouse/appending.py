@@ -8,21 +8,24 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from hashrec_spark.config import validated
 from hashrec_spark.errors import ConfigError, DataError
 from hashrec_spark.io.input import files, ids
+from hashrec_spark.io.input.delta import CannotFollow, Version
 from hashrec_spark.io.input.parse import Request
 from hashrec_spark.io.input.plan import INPUTS
 from hashrec_spark.io.input.settings import RATING, TIMESTAMP, InputSettings
-from hashrec_spark.io.input.sources import FileSource, Source
+from hashrec_spark.io.input.sources import FileSource, Source, TableSource
 from hashrec_spark.layout import EVENT, TIME
 from hashrec_spark.progress import log
 from hashrec_spark.warehouse.batches import read_batches
-from hashrec_spark.warehouse.snapshots import Batch, Ingest
+from hashrec_spark.warehouse.following import UNREADABLE, reason
+from hashrec_spark.warehouse.snapshots import Batch, Ingest, total
 from hashrec_spark.warehouse.warehouse import Warehouse
-from hashrec_spark.warehouse.writer import Stamps
+from hashrec_spark.warehouse.writer import Stamps, stamps_of
 
 LOCATIONS = (*INPUTS, "dataset", "path")
 _AFRESH = "or ingest everything without input.append."
@@ -65,9 +68,33 @@ def like_earlier(request: Request, batches: Sequence[Batch]) -> Request:
     return replace(request, roles=replace(roles, mapping=mapping, hints=last.roles))
 
 
-def unseen(source: Source, stamps: Stamps, batches: Sequence[Batch]) -> Stamps:
-    """The inputs whose rows the batches lack. A file is known by its content, so it may move."""
-    taken = _taken(batches)
+def unseen(source: Source, stamps: Stamps, batches: Sequence[Batch]) -> tuple[Source, Stamps]:
+    """What the batches lack of a source, and its stamps."""
+    taken = stamps_of(batches)
+    if isinstance(source, TableSource) and source.delta:
+        ((path, stamp),) = stamps.items()
+        if taken.get(path, stamp) != stamp:
+            return source.narrowed(_added_rows(source.delta, taken[path], source.where)), stamps
+    new = _new_inputs(source, stamps, taken)
+    return source.only(new), new
+
+
+def _added_rows(table: Version, stamp: str, where: str) -> DataFrame:
+    """A table that loses rows may be one that holds a day at a time, and those rows must stay."""
+    try:
+        added, removed = table.since(stamp)
+        if removed is not None and not removed.isEmpty():
+            raise CannotFollow("rows have been deleted or updated")
+    except UNREADABLE as error:
+        raise DataError(
+            f"{where} has changed since it was ingested, and cannot be appended because "
+            f"{reason(error)}. Without input.append the table is followed as it is."
+        ) from None
+    return added
+
+
+def _new_inputs(source: Source, stamps: Stamps, taken: Stamps) -> Stamps:
+    """A file is known by its content, so it may move."""
     gone = {path: stamp for path, stamp in taken.items() if _has_gone(source, path, stamps)}
     known = {(stamp, _name(path)) for path, stamp in taken.items()}
     new = {}
@@ -94,14 +121,9 @@ def unseen(source: Source, stamps: Stamps, batches: Sequence[Batch]) -> Stamps:
 
 def replaces(source: Source, stamps: Stamps, batches: Sequence[Batch]) -> bool:
     """Whether these are all the earlier inputs again, of which some have changed or gone."""
-    taken = _taken(batches)
+    taken = stamps_of(batches)
     again = all(path in stamps or _has_gone(source, path, stamps) for path in taken)
     return again and any(stamps.get(path) != stamp for path, stamp in taken.items())
-
-
-def _taken(batches: Sequence[Batch]) -> dict[str, str]:
-    entries = (entry.split(" ", 1) for batch in batches for entry in batch.inputs)
-    return {path: stamp for stamp, path in entries}
 
 
 def _name(path: str) -> str:
@@ -144,6 +166,7 @@ def _optional_roles(batch: Batch) -> set[str]:
 
 def require_alike(warehouse: Warehouse, earlier: Sequence[Batch], new: Batch) -> None:
     """Refuse rows that would mean something else than those that they are added to."""
+    earlier = [batch for batch in earlier if not batch.removes]
     had = {role for batch in earlier for role in _optional_roles(batch)}
     for role in sorted(had ^ _optional_roles(new)):
         which = "the earlier rows" if role in had else "the new rows"
@@ -166,7 +189,7 @@ def require_alike(warehouse: Warehouse, earlier: Sequence[Batch], new: Batch) ->
 
 
 def require_whole_trust(previous: Ingest, trust: Sequence[Batch]) -> None:
-    before, now = (sum(batch.read for batch in own) for own in (previous.trust, trust))
+    before, now = (total(own, "read") for own in (previous.trust, trust))
     if 2 * now < before:
         raise DataError(
             f"The trust input has changed, and has {now:,} rows where it had {before:,}. Put new "

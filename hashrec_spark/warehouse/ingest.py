@@ -13,14 +13,15 @@ from hashrec_spark.io.input.plan import INPUTS, Frames, Plan, Preset, make_plan
 from hashrec_spark.io.input.read import Flow, Input
 from hashrec_spark.io.input.settings import ITEMS, PROFILES, InputSettings
 from hashrec_spark.io.input.values import NAMED_AS_COUNT
-from hashrec_spark.layout import VALUE
+from hashrec_spark.layout import VALUE, Layout
 from hashrec_spark.progress import log
-from hashrec_spark.warehouse import appending
-from hashrec_spark.warehouse.snapshots import KINDS, Batch, Ingest
+from hashrec_spark.warehouse import appending, following
+from hashrec_spark.warehouse.batches import read_batches
+from hashrec_spark.warehouse.merging import merged
+from hashrec_spark.warehouse.snapshots import KINDS, Batches, Ingest
 from hashrec_spark.warehouse.warehouse import Warehouse
+from hashrec_spark.warehouse.window import window_start
 from hashrec_spark.warehouse.writer import Stamps, Writer, as_inputs
-
-Batches = dict[str, tuple[Batch, ...]]
 
 
 def load(
@@ -56,34 +57,57 @@ def load(
     if previous and previous.fingerprint == fingerprint:
         return _unchanged(previous)
 
-    writer = Writer(warehouse, settings.names)
+    writer, extends = Writer(warehouse, settings.names), any(kept.values())
+    may_be_empty = bool(kept["interactions"])
     try:
-        flow = Flow(plan, settings, writer.store, kept["interactions"])
-        layout = flow.run()
-        writer.undo({*KINDS} - {*flow.tables})
-        batches = kept | {
-            kind: (*kept[kind], writer.batch(kind, checked, stamps.get(kind, {})))
-            for kind, checked in flow.tables.items()
-            if kind in KINDS
-        }
-        if base and kept["interactions"]:
-            if "interactions" in flow.tables:
-                appending.require_alike(
-                    warehouse, kept["interactions"], batches["interactions"][-1]
-                )
-            if settings.append:
-                appending.require_whole_trust(base, batches["trust"])
-            if not flow.tables and (layout.values, layout.goal) == (
-                base.layout.values,
-                base.layout.goal,
-            ):
-                return _unchanged(base)
+        if previous:
+            plan, kept = following.carried(writer, settings, plan, stamps, kept, previous)
+        earlier = kept["interactions"]
+        flow = Flow(warehouse.spark, plan, settings, writer.store, earlier, may_be_empty)
+        layout, batches = flow.run(), _with_new(writer, flow, stamps, kept)
+        if base and may_be_empty and settings.append:
+            appending.require_whole_trust(base, batches["trust"])
+        if length := settings.window_milliseconds:
+            rows = read_batches(warehouse.table("interactions"), batches["interactions"])
+            layout = layout.model_copy(update={"since": window_start(rows, length)})
+        if base and _same(base, layout, batches):
+            writer.undo()
+            return _unchanged(base)
+        record = Ingest(
+            run_id=run_id,
+            layout=layout,
+            names=writer.versions.get("names") or (base.names if base else None),
+            settings=described,
+            fingerprint=fingerprint,
+            extends=extends,
+            **{kind: merged(writer, kind, own) for kind, own in batches.items()},  # type: ignore[arg-type]
+        )
+        writer.undo(but=record.versions)
     except BaseException:
-        writer.undo_all()
+        writer.undo()
         raise
-    names = writer.versions.get("names") or (base.names if base else None)
-    found = {"layout": layout, "names": names, "settings": described, "fingerprint": fingerprint}
-    return Ingest.model_validate({"run_id": run_id, **found, **batches})
+    return record
+
+
+def _with_new(writer: Writer, flow: Flow, stamps: Mapping[str, Stamps], kept: Batches) -> Batches:
+    """The kept batches, and one for each table that the flow has stored."""
+    batches = dict(kept)
+    for kind in (kind for kind in KINDS if kind in flow.tables):
+        batch = writer.batch(kind, flow.tables[kind], stamps.get(kind, {}))
+        if kept[kind]:  # appended rows are judged by themselves, so nothing may follow on from them
+            batch = batch.model_copy(update={"guesses": None})
+            if kind == "interactions":
+                appending.require_alike(writer.warehouse, kept[kind], batch)
+        batches[kind] = (*kept[kind], batch)
+    return batches
+
+
+def _same(base: Ingest, layout: Layout, batches: Batches) -> bool:
+    meaning = {"values", "goal", "since"}
+    same_rows = all([b.id for b in batches[kind]] == base.versions[kind] for kind in KINDS)
+    return same_rows and layout.model_dump(include=meaning) == base.layout.model_dump(
+        include=meaning
+    )
 
 
 def store_checked(warehouse: Warehouse, rows: Input, run_id: str) -> Ingest:
@@ -101,7 +125,7 @@ def store_checked(warehouse: Warehouse, rows: Input, run_id: str) -> Ingest:
                 tally = Tally(rows=count, read=count, **facts)
                 batches[kind] = (writer.batch(kind, Checked(own, tally), {}),)
     except BaseException:
-        writer.undo_all()
+        writer.undo()
         raise
     return Ingest.model_validate({"run_id": run_id, "layout": layout, **batches})
 
@@ -132,8 +156,8 @@ def _continued(
         ):
             kept[kind] = ()
         else:
-            own = appending.unseen(request.source, own, kept[kind])
-            request = replace(request, source=request.source.only(own))
+            source, own = appending.unseen(request.source, own, kept[kind])
+            request = replace(request, source=source)
             if kind == "interactions":
                 request = appending.like_earlier(request, kept[kind])
         left[kind], requests[kind] = own, request if own else None

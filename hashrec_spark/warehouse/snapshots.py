@@ -34,6 +34,14 @@ class Batch(Tally):
     def sign(self) -> int:
         return -1 if self.removes else 1
 
+    @property
+    def has_rejects(self) -> bool:
+        """Whether the table ``rejects`` has a version of the same id."""
+        return bool(self.rejected) and not self.removes
+
+
+Batches = dict[str, tuple[Batch, ...]]
+
 
 def total(batches: Iterable[Batch], count: str = "rows") -> int:
     """One of the batches' counts, net of what they remove."""
@@ -55,6 +63,8 @@ class Ingest(Record):
     """The input settings that it was read with. Version 0.2 stored none."""
     fingerprint: str | None = None
     """Equal for two ingests of the same inputs under the same settings."""
+    extends: bool = False
+    """Whether it holds rows of the ingest before that its own inputs lack."""
     counts: dict[str, int] = Field(default_factory=dict)
     """Entities of each kind, and distinct interactions and links. Only packing all rows tells
     these, so an update's ingest may lack them."""
@@ -94,6 +104,6 @@ class Ingest(Record):
         """The versions of each of ``TABLES`` that this ingest rests on."""
         return {
             **{kind: [batch.id for batch in getattr(self, kind)] for kind in KINDS},
-            "rejects": [batch.id for batch in self.batches if batch.rejected],
+            "rejects": [batch.id for batch in self.batches if batch.has_rejects],
             "names": [self.names] if self.names else [],
         }

@@ -9,7 +9,7 @@ from hashrec_spark.warehouse import published
 from hashrec_spark.warehouse.forgotten import Forgotten, user_key
 from hashrec_spark.warehouse.pruning import clear, obsolete
 from hashrec_spark.warehouse.records import Checkpoint, Forgetting, Removal
-from hashrec_spark.warehouse.registry import Registry, versions_of
+from hashrec_spark.warehouse.registry import Registry
 from hashrec_spark.warehouse.snapshots import Ingest
 from hashrec_spark.warehouse.versions import Record
 
@@ -22,7 +22,6 @@ class Transaction:
         self.ready: list[Record] = []
         """Records whose rows are written, for the next commit."""
         self._known = {record.id for record in registry.records}
-        self._earlier_rows = versions_of(registry.all(Ingest))
 
     @property
     def forgettings(self) -> set[str]:
@@ -78,11 +77,7 @@ class Transaction:
 
     def _require_no_lost_ingest(self, records: Sequence[Record]) -> None:
         """An ingest that extends another must not hide the rows of one that came in between."""
-        extending = [
-            record
-            for record in records
-            if isinstance(record, Ingest) and versions_of([record]) & self._earlier_rows
-        ]
+        extending = any(isinstance(record, Ingest) and record.extends for record in records)
         own = self._known | {record.id for record in records}
         if extending and any(ingest.id not in own for ingest in self.registry.all(Ingest)):
             raise StoreError(

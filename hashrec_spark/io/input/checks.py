@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from threading import Thread
 from typing import Any
 from urllib.parse import unquote
 
@@ -12,12 +13,13 @@ from pydantic import Field
 from pyspark.sql import Column, DataFrame, Observation
 from pyspark.sql import functions as F
 
+from hashrec_spark.engine.threads import thread_pool
 from hashrec_spark.errors import DataError
 from hashrec_spark.io.input import cells, guesses, ids, values
 from hashrec_spark.io.input.columns import OTHER, means_count
 from hashrec_spark.io.input.events import MAX_EVENTS
 from hashrec_spark.io.input.faults import FIRST_FATAL, FIRST_REJECTED, REASONS, Fault
-from hashrec_spark.io.input.parse import EARLY, Request, common_type, parse
+from hashrec_spark.io.input.parse import EARLY, POSITIONS, Request, common_type, parse
 from hashrec_spark.io.input.sources import Part, reading
 from hashrec_spark.layout import EVENT, TIME, VALUE
 from hashrec_spark.progress import log
@@ -25,6 +27,7 @@ from hashrec_spark.settings import Settings
 
 Store = Callable[[DataFrame], None]
 """Writes valid rows, in place of any that it was given before."""
+_REPORT_SECONDS = 30
 
 
 class Tally(Settings):
@@ -46,6 +49,8 @@ class Tally(Settings):
     whole_ids: tuple[str, ...] = ()
     decimal_ids: tuple[str, ...] = ()
     """These three are as in ``Layout``, by key."""
+    guesses: tuple[str, ...] | None = None
+    """What else the rows' meaning rests on. None unless they are read as their whole input is."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +84,6 @@ class _Attempt:
     join_lines: bool = False
     """Whether quoted fields span lines."""
     not_integers: frozenset[str] = frozenset()
-    dated: bool = False
 
     def run(self, store: Store | None) -> _Attempt | None:
         """Return the attempt to make instead, if this one's assumptions failed."""
@@ -92,19 +96,34 @@ class _Attempt:
         self.role_of = dict(zip(request.keys, roles.ids, strict=True))
         self.integers = [key for key in request.keys if self._seems_integer(key)]
         self.whole = {k for k in request.keys if request.whole.get(k, k in self.integers)}
-        self.rows = parse(self.parts, request, self.integers, self.dated)
+        self.rows, self.guesses = parse(self.parts, request, self.integers)
         self.texts = [k for k, kind in self.rows.dtypes if k in request.keys and kind == "string"]
         narrowed = {key: ids.as_integer(key) for key in self.integers}
         narrowed |= {c: F.when(F.isnull("fault"), F.col(c)) for c in self._has(VALUE, EVENT)}
         compact = self.rows.drop("file", "text", "column")
         compact = compact.withColumns(narrowed) if narrowed else compact  # Connect wants one
-        self.valid, totals, found = _valid(compact), self._totals(), None
-        if store:
-            store(_valid(compact.observe(seen := Observation(), *totals)))
-            found = seen.get
-        self.totals: Mapping[str, Any] = found or compact.agg(*totals).collect()[0].asDict()
+        self.valid = _valid(compact)
+        self.totals = self._count(compact, store)
         self.events: list[str] = json.loads(self.totals.get(EVENT) or "[]")
         return self._instead()
+
+    def _count(self, rows: DataFrame, store: Store | None) -> Mapping[str, Any]:
+        """Store the valid rows, and total them all."""
+        totals = self._totals()
+
+        def scanned() -> dict[str, Any]:
+            return rows.agg(*totals).collect()[0].asDict()
+
+        if not store:
+            return scanned()
+        if not all(part.columnar for part in self.parts):
+            store(_valid(rows.observe(seen := Observation(), *totals)))
+            return _reported(seen) or scanned()
+        # An observation is not compiled with its scan, and costs twice what another scan does.
+        with thread_pool(rows.sparkSession, 1) as pool:
+            found = pool.submit(scanned)
+            store(self.valid)
+            return found.result()
 
     def _has(self, *columns: str) -> list[str]:
         return [column for column in columns if column in self.rows.columns]
@@ -147,11 +166,11 @@ class _Attempt:
         odd = {key for n, key in enumerate(self.texts) if totals[f"odd_{n}"]}
         self.decimals = sorted(odd - set(self.integers))
         whole = {k: True for k in self.decimals if k not in request.whole and self._all_whole(k)}
+        dated = request.dated or 0 < 2 * totals.get(EARLY, 0) < totals.get(TIME, 0)
         again = replace(
             self,
-            request=replace(request, whole={**request.whole, **whole}),
+            request=replace(request, whole={**request.whole, **whole}, dated=dated),
             not_integers=self.not_integers | (odd & set(self.integers)),
-            dated=self.dated or 0 < 2 * totals.get(EARLY, 0) < totals.get(TIME, 0),
         )
         if len(self.events) > MAX_EVENTS:
             if EVENT in request.roles.mapping:
@@ -160,7 +179,7 @@ class _Attempt:
             log.warning("%s is not the event, as it has over %d different values", name, MAX_EVENTS)
             roles = replace(request.roles, mapping={**request.roles.mapping, EVENT: ""})
             return replace(again, request=replace(again.request, roles=roles))
-        same = (again.not_integers, again.dated) == (self.not_integers, self.dated)
+        same = (again.not_integers, dated) == (self.not_integers, request.dated)
         return None if same and not whole else again
 
     def _all_whole(self, key: str) -> bool:
@@ -187,14 +206,25 @@ class _Attempt:
             id_types=id_types,
             whole_ids=tuple(sorted(integers | self.whole)),
             decimal_ids=tuple(self.decimals),
+            guesses=(*self.guesses, *[POSITIONS] * bool(totals[EARLY])),
             **counts,
         )
         rejects = _rejects(self.rows, request.keys) if tally.rejected else None
-        _report(rejects, self.faults, tally, request)
-        for part in self.parts if roles.value else ():
+        if not request.partial:
+            _report(rejects, self.faults, tally, request)
+        for part in self.parts if roles.value and not request.partial else ():
             guesses.log_columns(part, roles)
         guests = self.rows.where(F.col("fault") == int(Fault.GUEST)) if tally.guests else None
         return Checked(self.valid, tally, self.parts, rejects, guests)
+
+
+def _reported(seen: Observation) -> dict[str, Any]:
+    """Empty if the writer reports nothing, for which ``get`` itself would wait for ever."""
+    found: dict[str, Any] = {}
+    waiting = Thread(target=lambda: found.update(seen.get), daemon=True)
+    waiting.start()
+    waiting.join(_REPORT_SECONDS)
+    return found
 
 
 def _has_decimals(kind: str) -> bool:

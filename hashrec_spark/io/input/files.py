@@ -42,8 +42,7 @@ class File:
 
     @property
     def pattern(self) -> str:
-        """The path as Spark must be given it, since Spark takes every path for a glob."""
-        return re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", self.path)
+        return escaped(self.path)
 
     def stamp(self) -> str:
         """Changes when the content does. A local file that was only touched keeps its stamp."""
@@ -69,6 +68,11 @@ class File:
         suffix = PurePosixPath(self.path).suffix
         packed = self.member or (suffix.lower() in unpack.CODECS and suffix not in (".gz", ".bz2"))
         return not packed and codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
+
+
+def escaped(path: str) -> str:
+    """As Spark must be given it, since Spark takes every path for a glob."""
+    return re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", path)
 
 
 def local_path(spark: SparkSession, location: str) -> Path | None:

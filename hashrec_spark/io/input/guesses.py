@@ -43,11 +43,11 @@ def _with_clock(part: Part) -> Part:
     for date, clock in permutations((TIMESTAMP, CLOCK)):
         if TIMESTAMP in kept and _is_clock(part, clock):
             i, j = part.positions[date], part.positions[clock]
-            rows, cell = part.rows, F.col(f"cell_{i}").cast("string")
             if all(map(_DAY.fullmatch, filter(None, part.first_cells(date)))):
+                cell = F.col(f"cell_{i}").cast("string")
                 timed = F.trim(F.concat(cell, F.lit(" "), F.col(f"cell_{j}")))
-                rows = rows.withColumn(f"cell_{i}", F.coalesce(timed, cell))
-            return replace(part, rows=rows, positions={**kept, TIMESTAMP: i, CLOCK: j})
+                part = part.with_cell(i, F.coalesce(timed, cell))
+            return replace(part, positions={**kept, TIMESTAMP: i, CLOCK: j})
     return replace(part, positions=kept)
 
 

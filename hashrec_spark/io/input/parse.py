@@ -22,6 +22,8 @@ ATTRIBUTES = "attributes"
 """A struct of the columns that play no role, where those are kept."""
 EARLY = "early"
 """Whether a time is a number too small to be a date, as a position is."""
+POSITIONS = "positions"
+"""The guess that most times are such."""
 _FIRST_DATE = 1e8
 
 
@@ -37,6 +39,10 @@ class Request:
     """Whether ``7.0`` means ``7``, for the keys where other rows have settled that."""
     has_guests: bool = False
     """Whether a row without a user is a guest's, and no reject."""
+    dated: bool = False
+    """Whether a time that is no date is a fault."""
+    partial: bool = False
+    """Whether these are a few rows of a table, of which none need be valid."""
 
     def allowing(self, share: float) -> Request:
         """The same, with this share of rejects allowed."""
@@ -50,20 +56,22 @@ def common_type(kinds: Sequence[str]) -> str:
 
 
 def parse(
-    parts: Sequence[Part], request: Request, integers: Collection[str], dated: bool
-) -> DataFrame:
-    """``file``, ``text``, the layout's columns, a ``fault``, and the ``column`` that it is in.
+    parts: Sequence[Part], request: Request, integers: Collection[str]
+) -> tuple[DataFrame, list[str]]:
+    """``file``, ``text``, the layout's columns, a ``fault``, and the ``column`` that it is in. And
+    what was taken for granted in reading them, such as the order of day and month.
 
-    The keys in ``integers`` are taken to hold only those, which the caller must check. If
-    ``dated``, a time that is no date is a fault.
+    The keys in ``integers`` are taken to hold only those, which the caller must check.
     """
     as_text = {
         key
         for key, role in zip(request.keys, request.roles.ids, strict=True)
         if any(part.kind(role) not in cells.INTEGERS for part in parts)
     }
-    parsed = [_Parser(part, request).rows(as_text, integers, dated) for part in parts]
-    return reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), parsed)
+    parsers = [_Parser(part, request) for part in parts]
+    parsed = [parser.rows(as_text, integers) for parser in parsers]
+    rows = reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), parsed)
+    return rows, sorted({guess for parser in parsers for guess in parser.guesses})
 
 
 class _Parser:
@@ -73,15 +81,16 @@ class _Parser:
         self.faults: list[tuple[Column, Fault, str]] = []
         """Each fault's condition and role. A row has the first that applies."""
         self.early = F.lit(False)
+        self.guesses: list[str] = []
 
-    def rows(self, as_text: Collection[str], integers: Collection[str], dated: bool) -> DataFrame:
+    def rows(self, as_text: Collection[str], integers: Collection[str]) -> DataFrame:
         part, keys, roles = self.part, self.request.keys, self.request.roles
         for key, role in zip(keys, roles.ids, strict=True):
             self._id(key, role, key in as_text, key in integers)
         if roles.value:
             self.columns[VALUE] = self._value(roles.value)
         if roles.time and roles.time in part.positions:
-            self._time(roles.time, dated)
+            self._time(roles.time)
         if EVENT in roles.extras and EVENT in part.positions:
             event = F.lower(F.trim(self._as_id(EVENT).cast("string")))
             self.columns[EVENT] = F.coalesce(F.substring(event, 1, 100), F.lit(events.UNKNOWN))
@@ -139,6 +148,7 @@ class _Parser:
         mark: str | None = self.request.format.decimal
         if kind == "string":
             mark = mark or spelling.decimal_mark(self.part.first_cells(role))
+            self.guesses.append(f"decimal mark {mark}")
             unclear = own.isNull() & F.col(cell).rlike(spelling.EITHER)
             self.faults.append((unclear, Fault.AMBIGUOUS_NUMBER, role))
         self.faults.append((own.isNull() | ~(F.abs(own) <= MAX_VALUE), Fault.BAD_VALUE, role))
@@ -147,17 +157,21 @@ class _Parser:
             return F.when(cells.is_filled(cell, kind), number).otherwise(1.0)  # a view has none
         return number
 
-    def _time(self, role: str, dated: bool) -> None:
+    def _time(self, role: str) -> None:
         cell, kind, where = self._cell(role)
         patterns = [given] if (given := self.request.format.time_format) else []
         if kind == "string" and not patterns:
             patterns = spelling.time_patterns(self.part.first_cells(role), where)
+        self.guesses += patterns
+        if kind in ("string", "date", "timestamp_ntz"):
+            zone = self.part.rows.sparkSession.conf.get("spark.sql.session.timeZone")
+            self.guesses.append(f"time zone {zone}")
         time = cells.to_time(cell, kind, patterns, where)
         bad = F.col(TIME).isNull() & cells.is_filled(cell, kind)
         if kind not in cells.TIMES:
             number = cells.bare_number(cell, kind, where)
             self.early = (F.abs(F.col(TIME)) < 1000 * _FIRST_DATE) & number.isNotNull()
-            if dated:  # among dates, 0 is a usual way to say that there is none
+            if self.request.dated:  # among dates, 0 is a usual way to say that there is none
                 known = ~number.eqNullSafe(0)
                 time, bad = F.when(known, time), known & (bad | self.early)
         self.columns[TIME] = time

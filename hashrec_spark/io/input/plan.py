@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from pyspark.sql import DataFrame, SparkSession
 
+from hashrec_spark.engine.threads import thread_pool
 from hashrec_spark.errors import ConfigError
 from hashrec_spark.io.input.columns import CLOCK, Roles, fold
 from hashrec_spark.io.input.parse import Request
@@ -61,7 +63,10 @@ def make_plan(
     if unknown := set(frames or ()) - set(given):
         raise ConfigError(f"There is no input {min(unknown)!r}. There are: {', '.join(given)}.")
     given |= {kind: frame for kind, frame in (frames or {}).items() if frame is not None}
-    sources = {k: open_source(spark, own, k) for k, own in given.items() if own is not None}
+    given = {kind: own for kind, own in given.items() if own is not None}
+    with thread_pool(spark) as pool:  # opening a table is mostly waiting
+        opened = pool.map(partial(open_source, spark), given.values(), given)
+        sources = dict(zip(given, opened, strict=True))
     if settings.is_tensor and {"trust", PROFILES} & set(sources):
         raise ConfigError("The tensor model takes no trust and no profiles.")
     own = _own_plan(settings, sources)

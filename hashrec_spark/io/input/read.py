@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import NamedTuple
@@ -11,6 +10,7 @@ from typing import NamedTuple
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from hashrec_spark.engine.threads import thread_pool
 from hashrec_spark.errors import ConfigError, DataError
 from hashrec_spark.io.input import values
 from hashrec_spark.io.input.checks import Checked, EmptyInput, Tally, check
@@ -59,7 +59,7 @@ def read_input(
     frames: Frames | None = None,
     preset: Preset | None = None,
 ) -> Input:
-    flow = Flow(make_plan(spark, settings, frames, preset), settings)
+    flow = Flow(spark, make_plan(spark, settings, frames, preset), settings)
     layout = flow.run()
     found = Input.of(layout, {kind: own.rows for kind, own in flow.tables.items()}.get)
     return found._replace(guests=goal_rows(found.guests, layout))
@@ -118,21 +118,23 @@ def _spelled(request: Request, layout: Layout | None, like: Sequence[str]) -> Re
 class Flow:
     """Reads the tables of a plan."""
 
+    spark: SparkSession
     plan: Plan
     settings: InputSettings
     store: Callable[[str, DataFrame], None] | None = None
     """Writes a table of some kind, in place of what it was last given for that kind."""
     earlier: Sequence[Tally] = ()
-    """The interactions that these are added to. With them, an input may be empty."""
+    """The interactions that these are added to."""
+    may_be_empty: bool = False
     tables: dict[str, Checked] = field(default_factory=dict)
 
     def run(self) -> Layout:
         plan = self.plan
         if not (plan.interactions or self.earlier):
             raise ConfigError(NO_INPUT)
-        with ThreadPoolExecutor() as pool:
-            work = [pool.submit(self._trust), pool.submit(self._names)]
-            self._interactions()
+        with thread_pool(self.spark) as pool:
+            work = [pool.submit(self.read_trust), pool.submit(self._names)]
+            self.read_interactions()
             tallies = [*self.earlier, *self._tallies("interactions")]
             layout = make_layout(self.settings, plan.values, tallies)
             for kind, request in ((ITEMS, plan.items), (PROFILES, plan.profiles)):
@@ -143,7 +145,7 @@ class Flow:
         # The links were read beside the interactions, before it was known how those spell users.
         for links in self._tallies("trust"):
             if USER in (layout.whole_ids if links.decimal_ids else layout.decimal_ids):
-                self._trust(layout)
+                self.read_trust(layout)
         return layout
 
     def _tallies(self, kind: str) -> list[Tally]:
@@ -162,14 +164,14 @@ class Flow:
         try:
             checked = check(request, (lambda rows: store(kind, shape(rows))) if store else None)
         except EmptyInput as empty:
-            if not self.earlier:
+            if not self.may_be_empty:
                 raise
             log.warning("%s", empty)
             return None
         self.tables[kind] = replace(checked, rows=shape(checked.rows))
         return checked
 
-    def _interactions(self) -> None:
+    def read_interactions(self) -> None:
         if not (request := self.plan.interactions):
             return
         if self.earlier:
@@ -177,13 +179,7 @@ class Flow:
         checked: Checked | None
         if self.plan.prepares(self.settings):
             checked = check(request)
-            genres = check(self.plan.genres).rows if self.plan.genres else None
-            rows = prepare(checked.rows, self.settings, genres)
-            if not (count := rows.count()):
-                raise DataError(
-                    "No rows are left after input.genres, input.commonest and input.core."
-                )
-            self._keep("interactions", _with_rows(checked, rows, count))
+            self._keep_prepared(checked)
         else:
             checked = self._copy("interactions", request)
         if checked and (guests := checked.guests) is not None and BASKET in guests.columns:
@@ -191,7 +187,22 @@ class Flow:
             rows = guests.where(F.isnotnull(BASKET)).select(*columns)
             self._keep("guests", Checked(rows, Tally(rows=checked.tally.guests)))
 
-    def _trust(self, layout: Layout | None = None) -> None:
+    def _keep_prepared(self, checked: Checked, attempts: int = 3) -> None:
+        genres = check(self.plan.genres).rows if self.plan.genres else None
+        try:
+            rows = prepare(checked.rows, self.settings, genres)
+            if not (count := rows.count()):
+                raise DataError(
+                    "No rows are left after input.genres, input.commonest and input.core."
+                )
+            self._keep("interactions", _with_rows(checked, rows, count))
+        except Exception as error:
+            # The rounds of the core are local checkpoints, which go with a lost executor.
+            if attempts == 1 or "CHECKPOINT_RDD_BLOCK_ID_NOT_FOUND" not in str(error):
+                raise
+            self._keep_prepared(checked, attempts - 1)
+
+    def read_trust(self, layout: Layout | None = None) -> None:
         if not self.plan.trust:
             return
         request = _spelled(self.plan.trust, layout, [USER, USER])

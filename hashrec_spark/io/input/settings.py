@@ -1,5 +1,6 @@
 """The config section ``[input]``."""
 
+import re
 from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -9,6 +10,8 @@ from hashrec_spark.settings import Settings
 
 RATING, TIMESTAMP, WEIGHT, GENRE = "rating", "timestamp", "weight", "genre"
 ITEMS, PROFILES = "items", "profiles"
+_HOURS = {"hour": 1, "day": 24, "week": 168, "month": 730, "year": 8760}
+_WINDOW = re.compile(rf"(?i)\s*([1-9][0-9]{{0,4}})\s*({'|'.join(_HOURS)})s?\s*")
 
 
 class Format(Settings):
@@ -54,6 +57,9 @@ class InputSettings(Format):
     goal: tuple[str, ...] = ()
     """The values of the column `event` that lists should bring about. If unset, an obvious
     purchase event is the goal, and failing that every event."""
+    window: str | None = None
+    """Train on the events of this long before the newest real one: `365 days`, or so many hours,
+    weeks, months or years. Earlier events still count as seen."""
     dataset: str | None = None
     """A public data set: `epinions`, `douban`, `lastfm` or `movielens`, or one edition of them."""
     path: str | None = None
@@ -93,6 +99,18 @@ class InputSettings(Format):
     @property
     def is_given(self) -> bool:
         return bool(self.interactions or self.dataset or self.trust or self.items or self.profiles)
+
+    @property
+    def window_milliseconds(self) -> int | None:
+        found = _WINDOW.fullmatch(self.window or "")
+        return int(found[1]) * _HOURS[found[2].lower()] * 3_600_000 if found else None
+
+    @field_validator("window", mode="before")
+    @classmethod
+    def _a_duration(cls, window: object) -> object:
+        if window not in (None, "") and not _WINDOW.fullmatch(str(window)):
+            raise ValueError(f"give a whole number of {'s, '.join(_HOURS)}s, such as '365 days'")
+        return window or None
 
     @field_validator("sources", mode="before")
     @classmethod

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import uuid
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,16 +12,19 @@ from itertools import permutations
 
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import AnalysisException, PySparkException
-from pyspark.sql import DataFrame, Row, SparkSession
+from pyspark.sql import Column, DataFrame, Row, SparkSession
 from pyspark.sql import functions as F
 
+from hashrec_spark.engine.threads import thread_pool
 from hashrec_spark.errors import DataError
 from hashrec_spark.io.input import files, streams, text, unpack
 from hashrec_spark.io.input.columns import Roles, by_name
+from hashrec_spark.io.input.delta import Version, commit_files
 from hashrec_spark.io.input.files import File
 from hashrec_spark.io.input.settings import Format
 from hashrec_spark.io.input.sniff import Dialect, sniff
 from hashrec_spark.io.local_table import table_at
+from hashrec_spark.io.table import Table
 from hashrec_spark.locations import name_parts, quote
 from hashrec_spark.progress import log
 
@@ -40,6 +42,15 @@ class Part:
     positions: Mapping[str, int]
     sample: Sequence[Sequence[str]] | None = None
     """The first rows of a text file."""
+    whole: DataFrame | None = None
+    """The table that the rows are a few of. Guesses are made from its first rows."""
+    columnar: bool = False
+    """Whether the rows lie in Parquet files, which are quick to read a second time."""
+
+    def with_cell(self, position: int, cell: Column) -> Part:
+        name = f"cell_{position}"
+        whole = None if self.whole is None else self.whole.withColumn(name, cell)
+        return replace(self, rows=self.rows.withColumn(name, cell), whole=whole)
 
     def first_cells(self, role: str) -> list[str]:
         i = self.positions[role]
@@ -56,7 +67,9 @@ class Part:
     @cached_property
     def _first_rows(self) -> list[Row]:
         cells = (F.col(f"cell_{i}").cast("string") for i in set(self.positions.values()))
-        return self.rows.select(*cells).limit(1000).collect()
+        return (
+            (self.rows if self.whole is None else self.whole).select(*cells).limit(1000).collect()
+        )
 
 
 @dataclass(frozen=True)
@@ -64,12 +77,20 @@ class TableSource:
     where: str
     rows: DataFrame
     stamps: Mapping[str, str]
+    delta: Version | None = None
+    whole: DataFrame | None = None
 
     def only(self, paths: Collection[str]) -> TableSource:
         return self
 
+    def narrowed(self, rows: DataFrame) -> TableSource:
+        """Some rows of this table's, which are to be read as all of them would be."""
+        return replace(self, rows=rows, whole=self.rows)
+
     def parts(self, roles: Roles, given: Format, join_lines: bool = False) -> list[Part]:
-        return [_typed(self.rows, roles, self.where)]
+        whole = None if self.whole is None else _typed(self.whole, roles, self.where).rows
+        columnar = self.delta is not None and whole is None
+        return [replace(_typed(self.rows, roles, self.where), whole=whole, columnar=columnar)]
 
 
 @dataclass(frozen=True)
@@ -90,7 +111,7 @@ class FileSource:
     def parts(self, roles: Roles, given: Format, join_lines: bool = False) -> list[Part]:
         parquet = {file for file in self.files if file.is_parquet()}
         texts = [file for file in self.files if file not in parquet]
-        with ThreadPoolExecutor(8) as pool:
+        with thread_pool(self.spark, 8) as pool:
             lines = pool.map(lambda file: streams.head(self.spark, file, given.encoding), texts)
             heads = dict(zip(texts, lines, strict=True))
         alike: dict[Dialect, dict[File, Dialect]] = {}
@@ -169,7 +190,7 @@ def _typed(rows: DataFrame, roles: Roles, where: str, from_files: bool = False) 
         F.lit(None).cast("int").alias("fault"),
         *(cell.alias(f"cell_{i}") for i, cell in cells.items()),
     )
-    return Part(chosen, where, header, positions)
+    return Part(chosen, where, header, positions, columnar=from_files)
 
 
 def open_source(spark: SparkSession, location: str | DataFrame, what: str = "input") -> Source:
@@ -179,19 +200,20 @@ def open_source(spark: SparkSession, location: str | DataFrame, what: str = "inp
         return TableSource(f"The {what} DataFrame", location, {f"DataFrame {stamp}": stamp})
     path = files.local_path(spark, location)
     with reading(location):
-        if path and (commits := sorted((path / "_delta_log").glob("[0-9]" * 20 + ".json"))):
-            version, time = int(commits[-1].stem), commits[-1].stat().st_mtime_ns
-            rows = table_at(spark, str(path), read_only=True).read(version)
-            return TableSource(location, rows, {str(path): f"{version}-{time}"})
+        if path and commit_files(path):
+            return _pinned(location, str(path), table_at(spark, str(path), read_only=True))
         named = _TABLE_NAME.fullmatch(location) and not (path and path.exists())
         if named and not _FILE_NAME.fullmatch(location):
             name = quote(*name_parts(location))
             if _exists(spark, name):
-                # Nothing tells whether a view has changed, so it always counts as new.
-                unknown = TableSource(location, spark.table(name), {location: uuid.uuid4().hex})
-                return _delta(spark, location, name) or unknown
-        if not path and (table := _delta(spark, location, f"delta.{quote(location)}")):
-            return table
+                # A view has no history, and a table with row filters no time travel.
+                with suppress(AnalysisException):
+                    return _pinned(location, location, Table(spark, name, in_catalog=True))
+                # Nothing tells whether it has changed, so it always counts as new.
+                return TableSource(location, spark.table(name), {location: uuid.uuid4().hex})
+        if not path:
+            with suppress(AnalysisException):
+                return _pinned(location, location, Table(spark, location, in_catalog=False))
         found = streams.unpacked(spark, files.list_files(spark, location))
     if not found:
         problem = "holds no data files" if path and path.exists() else "was not found"
@@ -209,13 +231,9 @@ def _exists(spark: SparkSession, name: str) -> bool:
         raise
 
 
-def _delta(spark: SparkSession, location: str, name: str) -> TableSource | None:
-    try:
-        latest = spark.sql(f"DESCRIBE HISTORY {name} LIMIT 1").collect()[0]
-    except AnalysisException:
-        return None
-    rows = spark.sql(f"SELECT * FROM {name} VERSION AS OF {latest.version}")
-    return TableSource(location, rows, {location: f"{latest.version}-{latest.timestamp}"})
+def _pinned(where: str, path: str, table: Table) -> TableSource:
+    version = Version.latest(table)
+    return TableSource(where, version.rows, {path: version.commit.stamp}, version)
 
 
 _UNREADABLE = re.compile(

@@ -39,7 +39,9 @@ def read_records(
     parts = []
     if plain:
         lines = spark.read.text([file.pattern for file in plain])
-        fault = F.when(~F.is_valid_utf8("value"), int(Fault.ENCODING))
+        # A regular expression sees bad bytes as U+FFFD. Real ones are taken out first.
+        invalid = F.replace("value", F.lit("\ufffd"), F.lit(" ")).rlike("\ufffd")
+        fault = F.when(invalid, int(Fault.ENCODING))
         parts.append(lines.select(F.col("_metadata.file_path"), "value", fault))
     if others := sorted(set(files) - set(plain), key=str):
         parts.append(in_tasks(spark, others, partial(_records, encoding, join)))

@@ -24,12 +24,18 @@ FIGURES = {
 NAMED_AS_COUNT = "named_as_count"
 
 
-def combine(batches: Iterable[Figures]) -> Figures:
+def combine(batches: Iterable[Figures]) -> dict[str, float]:
     found = defaultdict(list)
     for figures in batches:
         for name, figure in figures.items():
             found[name].append(figure)
     return {name: {"least": min, "most": max}.get(name, sum)(own) for name, own in found.items()}
+
+
+def taken_away(figures: Figures) -> dict[str, float]:
+    """What ``combine`` must be given for rows that have gone. The extremes stay as they were."""
+    fixed = ("least", "most", NAMED_AS_COUNT)
+    return {name: -figure for name, figure in figures.items() if name not in fixed}
 
 
 def meaning(figures: Figures) -> tuple[Meaning, str]:

@@ -28,3 +28,11 @@ def test_sources_select_the_tensor_model():
 def test_settings_at_odds_are_refused(given, message):
     with pytest.raises(ValidationError, match=message):
         InputSettings(**given)
+
+
+def test_a_window_is_a_number_and_a_unit():
+    assert InputSettings(window="2 Weeks").window_milliseconds == 14 * 86_400_000
+    assert InputSettings(window="").window is None
+    for wrong in (365, "365", "0 days", "1.5 days", "a year"):
+        with pytest.raises(ValueError, match="such as '365 days'"):
+            InputSettings(window=wrong)

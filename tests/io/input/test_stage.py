@@ -121,7 +121,7 @@ def test_a_delta_table_is_read_again_only_when_it_changes(spark, warehouse, tmp_
         assert (record.layout.id_types, record.layout.values) == (("int", "bigint"), "count")
         assert load(warehouse, by_name, "run", record) is record
         events.write.format("delta").mode("append").save(path)
-        assert load(warehouse, by_name, "run", record).interactions[0].rows == 2
+        assert load(warehouse, by_name, "run", record).rows == 2
     finally:
         spark.sql("DROP TABLE ingest_events")
 
