@@ -28,6 +28,7 @@ from hashrec_spark.engine.session import get_session
 from hashrec_spark.errors import ConfigError
 from hashrec_spark.progress import timed
 from hashrec_spark.warehouse.snapshots import Ingest
+from hashrec_spark.warehouse.upkeep import tend
 
 _LISTING = ("run", "update", "recommend")
 _TABLES = ("items", "profiles")
@@ -59,6 +60,7 @@ def perform(
                 _STAGES[stage](run, command)
                 if stage == stages[-1]:
                     run.commit()
+        tend(run.transaction)
     run.tracker.record(*figures.of_stages(run, seconds))
     return seconds
 

@@ -50,7 +50,7 @@ def forget(run: Run, ids: Sequence[str], location: str | None = None) -> Erasure
     if found:
         log.info(
             "Forgot %s of the %s given users, and removed their rows: %s. Old files hold them "
-            "until VACUUM; exports are as they were.",
+            "until the upkeep a week from now; exports are as they were.",
             f"{len(found):,}",
             f"{len(given):,}",
             ", ".join(f"{count:,} of {kind}" for kind, count in sorted(rows.items())),

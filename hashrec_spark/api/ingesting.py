@@ -1,6 +1,7 @@
 """``hashrec ingest``."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from hashrec_spark.api.run import Run
 from hashrec_spark.errors import DataError
@@ -10,7 +11,9 @@ from hashrec_spark.io.input.read import Input
 from hashrec_spark.progress import log
 from hashrec_spark.research.presets import preset_plan
 from hashrec_spark.warehouse.ingest import load, store_checked
-from hashrec_spark.warehouse.snapshots import Batch, Ingest
+from hashrec_spark.warehouse.records import Upkeep
+from hashrec_spark.warehouse.snapshots import Batch, Ingest, total
+from hashrec_spark.warehouse.upkeep import schedule
 from hashrec_spark.warehouse.versions import new_id
 
 Accept = Callable[[Run, Ingest], object]
@@ -60,6 +63,8 @@ def _registered(run: Run, record: Ingest, previous: Ingest | None, accept: Accep
         if kept_trust and isinstance(error, DataError) and not run.config.input.append:
             raise DataError(f"{error} To add files to the earlier ones, use --append.") from None
         raise
+    if run.registry.latest(Upkeep) is None:  # in this commit it costs nothing
+        run.record(schedule(run.registry, run.id))
     run.record(record)
     return record
 
@@ -84,9 +89,7 @@ def summary(record: Ingest) -> list[str]:
 
 
 def _line(what: str, batches: Sequence[Batch], distinct: int, has_goal: bool = False) -> str:
-    def total(name: str) -> int:
-        return sum(getattr(batch, name) for batch in batches)
-
+    count = partial(total, batches)
     kept, merged = ("of the goal", "merged or other events") if has_goal else ("kept", "merged")
     others = {
         "guests": "of guests set aside",
@@ -94,9 +97,9 @@ def _line(what: str, batches: Sequence[Batch], distinct: int, has_goal: bool = F
         "forgotten": "of forgotten users dropped",
     }
     return (
-        f"{what}: {total('read'):,} rows read, {distinct:,} {kept}, "
-        f"{total('rows') - distinct:,} {merged}, {total('rejected'):,} rejected"
-    ) + "".join(f", {total(name):,} {text}" for name, text in others.items() if total(name))
+        f"{what}: {count('read'):,} rows read, {distinct:,} {kept}, "
+        f"{count('rows') - distinct:,} {merged}, {count('rejected'):,} rejected"
+    ) + "".join(f", {count(name):,} {text}" for name, text in others.items() if count(name))
 
 
 def take_back(run: Run, record: Ingest, previous: Ingest | None) -> None:

@@ -7,8 +7,8 @@ from typing import Any
 from hashrec_spark.api import publishing
 from hashrec_spark.api.run import Run
 from hashrec_spark.errors import StoreError
-from hashrec_spark.warehouse.pruning import clear
 from hashrec_spark.warehouse.records import Lists, ModelRecord, Publication, Verdict
+from hashrec_spark.warehouse.upkeep import tend
 
 
 def listed(run: Run) -> list[dict[str, Any]]:
@@ -58,7 +58,7 @@ def prune(run: Run) -> int:
     """Return how many versions went."""
     _models(run)
     removed = run.commit(keep=run.config.keep)
-    clear(run.registry, sweep=True)
+    tend(run.transaction, at_once=True)
     return removed
 
 

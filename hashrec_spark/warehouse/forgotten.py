@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
 from typing import NamedTuple
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from hashrec_spark.engine.threads import thread_pool
 from hashrec_spark.io.input.ids import plain
 from hashrec_spark.io.table import Table, one_of
 from hashrec_spark.layout import TRUSTEE, TRUSTER, Layout
 from hashrec_spark.locations import quote
 from hashrec_spark.warehouse.batches import INTEGER
+from hashrec_spark.warehouse.vacuum import purge
 from hashrec_spark.warehouse.warehouse import Warehouse
 
 OTHER = "other_"
@@ -95,9 +96,10 @@ class Forgotten:
                     if held >= set(own)
                 ]
                 table.blank("text", f"text IS NOT NULL AND NOT ({' OR '.join(known) or 'false'})")
+            purge(table)
 
         tables = self._tables()
-        with ThreadPoolExecutor() as pool:  # a merge is mostly planning, on one thread
+        with thread_pool(self.warehouse.spark) as pool:  # a merge is mostly planning, on one thread
             list(pool.map(erase_from, tables, tables.values()))
 
     def _tables(self) -> dict[str, Table]:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+from hashrec_spark.engine.threads import thread_pool
 from hashrec_spark.io.table import VERSION, literal, one_of
 from hashrec_spark.warehouse.records import (
     Checkpoint,
@@ -14,6 +14,7 @@ from hashrec_spark.warehouse.records import (
     ModelRecord,
     Publication,
     Removal,
+    Upkeep,
     Verdict,
 )
 from hashrec_spark.warehouse.registry import Registry, versions_of
@@ -40,6 +41,7 @@ def obsolete(records: Sequence[Record], keep: int) -> set[str]:
         *pointers,
         *[lists for lists in of(Lists) if not lists.whole][-keep:],
         *of(Ingest)[-1:],
+        *of(Upkeep)[-1:],
         *([] if pointers else of(ModelRecord)[-1:]),
         *(forgetting for forgetting in of(Forgetting) if forgetting.pending),
         *(record for record in unfinished if record.id >= live and record.id not in used),
@@ -74,7 +76,7 @@ def clear(registry: Registry, sweep: bool = False) -> None:
         if (table := registry.warehouse.table(kind)).exists():
             table.delete(f"({old}) AND NOT {one_of(VERSION, versions_of(live))}")
 
-    with ThreadPoolExecutor() as pool:
+    with thread_pool(registry.warehouse.spark) as pool:
         list(pool.map(delete, VERSIONED))
     if gone:
         registry.table.delete(one_of("id", gone))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from datetime import datetime
 from typing import Any
 
 from pydantic import Field
@@ -94,6 +95,15 @@ class Forgetting(Record):
     kind = "forgetting"
     pending: bool = False
     """True from before the users are erased. Another record then takes this one's place."""
+
+
+class Upkeep(Record):
+    """When the tables are next compacted and vacuumed. The latest one holds."""
+
+    kind = "upkeep"
+    due: tuple[datetime, ...]
+    forgettings: tuple[str, ...] = ()
+    """Those that ``due`` allows for."""
 
 
 class Removal(Record):

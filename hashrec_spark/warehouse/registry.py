@@ -20,6 +20,7 @@ from hashrec_spark.warehouse.records import (
     ModelRecord,
     Publication,
     Removal,
+    Upkeep,
     Verdict,
 )
 from hashrec_spark.warehouse.snapshots import Ingest
@@ -30,7 +31,7 @@ R = TypeVar("R", bound=Record)
 _KINDS = {
     kind.kind: kind
     for kind in (Ingest, ModelRecord, Checkpoint, Verdict, Lists, Publication, Forgetting, Removal)
-}
+} | {Upkeep.kind: Upkeep}
 
 
 def versions_of(records: Iterable[Record]) -> set[str]:

@@ -2,19 +2,18 @@
 
 from datetime import UTC, datetime, timedelta
 from itertools import count
-from types import SimpleNamespace
 
 import pyarrow as pa
 import pytest
 
 from hashrec_spark.errors import StoreError
-from hashrec_spark.io.local_table import LocalTable
 from hashrec_spark.layout import Layout
 from hashrec_spark.warehouse.pruning import clear, obsolete
 from hashrec_spark.warehouse.records import Checkpoint, Lists, ModelRecord, Publication
 from hashrec_spark.warehouse.registry import Registry
 from hashrec_spark.warehouse.snapshots import Batch, Ingest
 from hashrec_spark.warehouse.transaction import Transaction
+from hashrec_spark.warehouse.warehouse import Warehouse
 
 _ticks = count()
 
@@ -51,8 +50,8 @@ def ids(*records):
 
 
 @pytest.fixture
-def warehouse(tmp_path):
-    return SimpleNamespace(table=lambda kind: LocalTable(None, str(tmp_path / kind), False))
+def warehouse(spark, tmp_path):
+    return Warehouse(spark, str(tmp_path), "shop")
 
 
 def test_old_publications_go_with_all_that_only_they_need():
