@@ -9,9 +9,10 @@ import numpy as np
 
 from hashrec_spark.arrays import Array, Csr
 from hashrec_spark.core.candidates import Candidates, Origin, Reasons
+from hashrec_spark.kernels import topk
 from hashrec_spark.kernels.bits import distances, pack
 from hashrec_spark.kernels.ranking import products
-from hashrec_spark.kernels.topk import Catalogue, catalogue, nearest
+from hashrec_spark.kernels.topk import Builder, Catalogue, nearest
 
 LOG_ODDS_OF_BITS = 32.0
 """In Hamming order, a boost of e makes up for one bit in 32."""
@@ -61,8 +62,8 @@ class Nearest:
     def log_odds(self) -> float:
         return LOG_ODDS_OF_BITS if self.factors is None else 0
 
-    def catalogue(self, order: Array) -> Catalogue:
-        return catalogue(self.codes, self.bits, order[self.likes[order] > 0])
+    def catalogue(self, order: Array, build: Builder = topk.catalogue) -> Catalogue:
+        return build(self.codes, self.bits, order[self.likes[order] > 0])
 
     def candidates(
         self,

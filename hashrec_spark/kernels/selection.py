@@ -101,7 +101,8 @@ def ruled_out(
     """
     (held_starts, held_items), (other_starts, other_items) = held, others
     starts, found = np.zeros(len(held_starts), np.int64), np.empty(size, np.int32)
-    flags = np.zeros(size // 64 + 1, np.uint64)
+    # A bit for each item, and one for each word of those, so that a row need not read them all.
+    flags = np.zeros(size // 64 + 1, np.uint64), np.zeros(size // 4096 + 1, np.uint64)
     counts = np.zeros(len(caps.limits), np.int32)
     for row in range(len(starts) - 1):
         own = held_items[held_starts[row] : held_starts[row + 1]]
@@ -120,17 +121,22 @@ def ruled_out(
             for at in range(count):
                 larger[at] = found[at]
             found = larger
-        for word in range(len(flags)):
-            left, flags[word] = flags[word], 0
-            while left:
-                found[count] = word * 64 + lowest_bit(left)
-                left &= left - np.uint64(1)
-                count += 1
+        for group in range(len(flags[1])):
+            words, flags[1][group] = flags[1][group], 0
+            while words:
+                word = group * 64 + lowest_bit(words)
+                words &= words - np.uint64(1)
+                left, flags[0][word] = flags[0][word], 0
+                while left:
+                    found[count] = word * 64 + lowest_bit(left)
+                    left &= left - np.uint64(1)
+                    count += 1
         starts[row + 1] = count
     return starts, found[: starts[-1]]
 
 
 @jit
-def _flag(items: Array, flags: Array) -> None:
+def _flag(items: Array, flags: tuple[Array, Array]) -> None:
     for item in items:
-        flags[item >> 6] |= np.uint64(1) << np.uint64(item & 63)
+        flags[0][item >> 6] |= np.uint64(1) << np.uint64(item & 63)
+        flags[1][item >> 12] |= np.uint64(1) << np.uint64(item >> 6 & 63)

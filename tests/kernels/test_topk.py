@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hashrec_spark.kernels import clustering, topk
 from hashrec_spark.kernels.bits import pack, unpack
 from hashrec_spark.kernels.topk import catalogue, nearest
 from tests.support import csr
@@ -68,6 +69,82 @@ def test_the_scan_is_the_same_on_a_cpu_without_avx2(tmp_path):
     program = "from tests.kernels.test_topk import *; check_scan(1, 100, 900, 10, 2, 16, 1000)"
     plain = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
     subprocess.run([sys.executable, "-c", program], env=os.environ | plain, check=True)
+
+
+def planted(random, count, bits, kinds=40):
+    """Codes around some prototypes, many of them equal."""
+    prototypes = np.random.default_rng(0).choice([-1, 1], (kinds, bits))
+    flipped = random.random((count, bits)) < random.choice([0, 0.05, 0.1], (count, 1))
+    return prototypes[random.integers(kinds, size=count)] * (1 - 2 * flipped)
+
+
+def probed(catalogue, items, query, weights, barred, n, slack):
+    """The search of an index for one query, a tile at a time. None if it ends in a whole scan."""
+    tile_of, ranked = catalogue.tiles.positions // 256, catalogue.items
+    members = [items[tile_of == tile] for tile in range(len(catalogue.tiles.planes))]
+    centres = [np.where(own.sum(axis=0) > 0, 1, -1) for own in members]
+    near = [
+        weights @ ((query != centre).sum(axis=1) - min(32, (own != centre).sum(axis=1).max() // 2))
+        for own, centre in zip(members, centres, strict=True)
+    ]
+    read, found = [], None
+    for tile in np.argsort(near, kind="stable")[:24]:
+        if found and 0 <= found[1][0, -1] < near[tile] - slack * weights.sum():
+            return found
+        read.append(tile)
+        order = ranked[np.isin(tile_of[ranked], read)]
+        found = brute_force(items, order, query[None], weights[None], barred[None], n)
+    return None
+
+
+@pytest.mark.parametrize(("bits", "codes", "n"), [(128, 1, 10), (93, 1, 300), (40, 2, 30)])
+def test_an_index_reads_the_near_tiles_and_keeps_to_filters(monkeypatch, bits, codes, n):
+    monkeypatch.setattr(topk, "INDEXED_FROM", 1)
+    random, size = np.random.default_rng(bits), 16_000
+    items, queries = planted(random, size, bits), planted(random, 12, bits)
+    queries = np.where(random.random((12, codes, bits)) < 0.05, 1, queries[:, None])
+    weights, barred = random.integers(1, 1 + codes**2, (12, codes)), random.random((12, size)) < 0.2
+    barred[0], barred[1, 5:] = True, True
+    listed = random.permutation(size)[:-100]
+    index, order = topk.Index(listed), listed[random.random(len(listed)) < 0.7]
+    own = index.catalogue(pack(items), bits, order)
+    asked = pack(queries.reshape(-1, bits)).reshape(12, codes, -1), n, csr(barred), weights
+
+    exact = np.array(brute_force(items, order, queries, weights, barred, n))
+    np.testing.assert_array_equal(nearest(own, *asked), exact)
+    index.slack, through_tiles = -3, 0
+    found = np.array(nearest(own, *asked))
+    for row, query in enumerate(queries):
+        twin = probed(own, items, query, weights[row], barred[row], n, index.slack)
+        through_tiles += twin is not None
+        np.testing.assert_array_equal(
+            found[:, row], np.array(twin)[:, 0] if twin else exact[:, row]
+        )
+    assert 5 <= through_tiles <= 10
+
+
+@pytest.mark.parametrize("kinds", [1, 3, 500])
+def test_clusters_hold_each_code_once_however_many_are_equal(kinds):
+    codes = np.random.default_rng(0).integers(0, 2**63, (kinds, 2)).astype(np.uint64)
+    members = clustering.clusters(codes[np.arange(3000) % kinds], 8)
+    assert np.array_equal(np.sort(members[members >= 0]), np.arange(3000))
+    assert len(members) < 2 * 3000 / 8
+
+
+def test_the_steps_of_clustering_equal_plain_loops():
+    signs = planted(np.random.default_rng(1), 200, 70, kinds=5)
+    apart, taken = (signs[:, None] != signs).sum(axis=2), [0]
+    while len(taken) < 7:
+        taken.append(apart[taken].min(axis=0).argmax())
+    np.testing.assert_array_equal(clustering.far_apart(pack(signs), 7), pack(signs[taken]))
+
+    labels = []
+    for own in apart[:, taken]:
+        labels.append(next(c for c in np.argsort(own, kind="stable") if labels.count(c) < 30))
+    found = clustering.assigned(pack(signs), pack(signs[taken]), 30)
+    assert found.tolist() == labels
+    sums = np.array([signs[found == label].sum(axis=0) for label in range(8)])
+    np.testing.assert_array_equal(clustering.majorities(pack(signs), found, 8), pack(sums))
 
 
 @pytest.mark.parametrize("bits", [8, 13, 64, 200])
