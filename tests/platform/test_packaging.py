@@ -69,7 +69,7 @@ print(topk.__file__, topk.nearest(listed, codes[:1], 3, Csr.empty(1))[0])
     env = environment(HOME=os.devnull, XDG_CACHE_HOME=os.devnull)
     printed = run([bare / "python", "-c", code], tmp_path, env)
     assert printed.strip() == f"{tmp_path}/hashrec_spark/kernels/topk.py [[0 2 1]]"
-    assert not list(tmp_path.rglob("*.nbi"))
+    assert not list(tmp_path.rglob("*.kernel"))
 
 
 def test_the_demo_runs_from_a_wheel(wheel, tmp_path):
