@@ -103,22 +103,16 @@ def nearest(
     each[:] = 1 if weights is None else weights
     excluded = excluded or Csr.empty(len(queries))
     results = np.empty((2, len(queries), n), np.int32)
-    asked, rows = (
-        (queries, each, excluded.indptr, excluded.columns),
-        np.arange(len(queries) * (n > 0)),
-    )
-    for count in _PROBES if items.centres else ():
-        assert items.centres is not None and items.index is not None
-        if items.index.slack is None or count > len(items.centres.items) // 4 or not len(rows):
+    asked, rows = (queries, each, *excluded[:2]), np.arange(len(queries) if n else 0)
+    centres, slack = items.centres, items.index.slack if items.index else None
+    for count in _PROBES:
+        if centres is None or slack is None or count > len(centres.items) // 4 or not len(rows):
             break
         longer = np.zeros((len(rows), queries.shape[1], queries.shape[2] + 1), np.uint64)
         longer[:, :, :-1] = queries[rows]
-        tiles, distances = nearest(items.centres, longer, count, None, each[rows])
-        turns = np.argsort(tiles[:, 0])  # like queries find their tiles in the CPU's cache
-        rows, probes = (
-            rows[turns],
-            Probes(tiles[turns], distances[turns], items.index.slack + _HEAD_START),
-        )
+        tiles, distances = nearest(centres, longer, count, None, each[rows])
+        turns = np.argsort(tiles[:, 0])  # like queries then find their tiles in the CPU's cache
+        rows, probes = rows[turns], Probes(tiles[turns], distances[turns], slack + _HEAD_START)
         rows = rows[scan(items.tiles, items.eligible, items.items, asked, rows, probes, results)]
     if len(rows):
         scan(items.tiles, items.eligible, items.items, asked, rows, _EVERY_TILE, results)
