@@ -39,10 +39,9 @@ class Alike:
     nearest: Nearest
     log_odds: float = 0
 
-    def catalogue(self, order: Array) -> Catalogue:
-        whole = self.signals.catalogue(order)
-        codes = topk.catalogue(self.nearest.codes, self.nearest.bits, whole.codes.items)
-        return whole._replace(codes=codes)
+    def catalogue(self, order: Array, build: topk.Builder = topk.catalogue) -> Catalogue:
+        angles = self.nearest.codes, self.nearest.bits
+        return self.signals.catalogue(order, lambda _codes, _bits, listed: build(*angles, listed))
 
     def candidates(
         self,

@@ -10,6 +10,7 @@ from hashrec_spark.arrays import Array, Csr
 from hashrec_spark.core import reasons
 from hashrec_spark.core.candidates import Candidates, Origin, Reasons
 from hashrec_spark.core.signals import Catalogue, Pooled, Signals, Users
+from hashrec_spark.kernels import topk
 from hashrec_spark.kernels.features import Network, logits
 from hashrec_spark.kernels.signals import SEGMENT, TRUST
 from hashrec_spark.kernels.timeline import DISLIKE
@@ -29,8 +30,8 @@ class Blend:
     """What a trustee's vote adds to an item's popularity, where the most popular item has 1."""
     log_odds: float = 0
 
-    def catalogue(self, order: Array) -> Catalogue:
-        return self.signals.catalogue(order)
+    def catalogue(self, order: Array, build: topk.Builder = topk.catalogue) -> Catalogue:
+        return self.signals.catalogue(order, build)
 
     def candidates(
         self,

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol, Self, TypeVar
 import numpy as np
 
 from hashrec_spark.arrays import Array, Csr
+from hashrec_spark.kernels.topk import Builder
 
 
 class Origin(IntEnum):
@@ -64,8 +65,11 @@ class Scorer(Protocol[Q]):
         """What a unit of score is worth in log-odds, or 0 if scores are themselves like odds."""
         ...
 
-    def catalogue(self, order: Array) -> Any:
-        """Prepare to retrieve among the eligible items, which come most popular first."""
+    def catalogue(self, order: Array, build: Builder = ...) -> Any:
+        """Prepare to retrieve among the eligible items, which come most popular first.
+
+        Codes are laid out by ``build``, which must be given the same array on every call.
+        """
         ...
 
     def candidates(

@@ -22,11 +22,12 @@ from hashrec_spark.core.signals import Signals, Users
 from hashrec_spark.kernels.columns import NEW
 from hashrec_spark.kernels.embedding import Embedding
 from hashrec_spark.kernels.features import ITEM, Network
-from hashrec_spark.kernels.topk import Catalogue, catalogue
+from hashrec_spark.kernels.topk import Catalogue, Index
 
 TABLES, NETWORKS, SOLVER = "tables.", "networks.", "solver."
 """How the names of each part's arrays start."""
 LIFT = "lift_of_new"
+_SLACK = 4  # of the search for the items that sharpen a user's code, in a large catalogue
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,7 @@ class ItemSide:
     def _liked(self) -> Catalogue:
         likes = self.arrays["likes"]
         order = np.argsort(-likes, kind="stable")[: np.count_nonzero(likes)]
-        return catalogue(self.arrays["codes"], self.embedding.bits, order)
+        return Index(order, _SLACK).catalogue(self.arrays["codes"], self.embedding.bits, order)
 
 
 def blends(arrays: Mapping[str, Array]) -> bool:

@@ -17,7 +17,7 @@ class Popular:
     """float32, for each item: its score."""
     log_odds: float = 0
 
-    def catalogue(self, order: Array) -> Array:
+    def catalogue(self, order: Array, build: object = None) -> Array:
         return order[np.argsort(-self.merit[order], kind="stable")]
 
     def candidates(

@@ -136,13 +136,13 @@ class Signals:
         liked = from_half(self.factors[self.shares > 0])
         return np.asarray(liked.T @ liked)
 
-    def catalogue(self, order: Array) -> Catalogue:
+    def catalogue(self, order: Array, build: topk.Builder = topk.catalogue) -> Catalogue:
         order = order[self.listed[order]]
         eligible = np.zeros(len(self.codes), np.bool_)
         eligible[order] = True
         trending = self.tables.features[order, POPULARITY] + self.tables.features[order, TREND]
         common = order[np.argsort(-trending, kind="stable")].astype(np.int32)
-        return Catalogue(topk.catalogue(self.codes, self.embedding.bits, order), eligible, common)
+        return Catalogue(build(self.codes, self.embedding.bits, order), eligible, common)
 
     def timelines(self, history: History) -> Timelines:
         size = len(self.codes)

@@ -16,6 +16,7 @@ from hashrec_spark.engine.sharded import Sharded
 from hashrec_spark.engine.spaces import Space
 from hashrec_spark.families.data import INTERACTIONS, TRUST
 from hashrec_spark.families.plug import Plug
+from hashrec_spark.kernels import topk
 
 
 @dataclass(frozen=True)
@@ -65,8 +66,8 @@ class _Scorer:
     def log_odds(self) -> float:
         return self.others.log_odds
 
-    def catalogue(self, order: Array) -> tuple[Any, Array]:
-        return self.others.catalogue(order), order
+    def catalogue(self, order: Array, build: topk.Builder = topk.catalogue) -> tuple[Any, Array]:
+        return self.others.catalogue(order, build), order
 
     def candidates(
         self,

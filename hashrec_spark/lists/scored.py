@@ -41,7 +41,7 @@ class Scored:
     origin: Origin
     log_odds: float = 0
 
-    def catalogue(self, order: Array) -> Array:
+    def catalogue(self, order: Array, build: object = None) -> Array:
         eligible = np.zeros(self.size, np.bool_)
         eligible[order] = True
         return eligible

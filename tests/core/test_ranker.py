@@ -67,7 +67,7 @@ class Relative:
 
     log_odds = 0
 
-    def catalogue(self, order):
+    def catalogue(self, order, build=None):
         return order[order < 100]
 
     def candidates(self, catalogue, queries, excluded, depth, also=None):

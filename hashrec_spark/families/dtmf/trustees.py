@@ -18,6 +18,7 @@ from hashrec_spark.families.base import LIKES
 from hashrec_spark.families.data import TRUST, Data, liked
 from hashrec_spark.families.dtmf.item_tables import Visible
 from hashrec_spark.families.plug import NearestPlug, Plug
+from hashrec_spark.kernels import topk
 from hashrec_spark.kernels.ranking import first_allowed, most_voted
 from hashrec_spark.kernels.timeline import LIKE, last_of_each
 from hashrec_spark.kernels.topk import Catalogue
@@ -137,10 +138,10 @@ class _Scorer:
     def log_odds(self) -> float:
         return self.nearest.log_odds
 
-    def catalogue(self, order: Array) -> _Eligible:
+    def catalogue(self, order: Array, build: topk.Builder = topk.catalogue) -> _Eligible:
         gain = np.zeros(len(self.prior), np.float32)
         gain[order] = self.vote
-        return _Eligible(self.nearest.catalogue(order), order, gain)
+        return _Eligible(self.nearest.catalogue(order, build), order, gain)
 
     def candidates(
         self,

@@ -19,9 +19,10 @@ from hashrec_spark.families.lhtd.objectives import logit_scale
 from hashrec_spark.families.lhtd.queries import Combinations
 from hashrec_spark.families.lhtd.settings import LHTDSettings
 from hashrec_spark.families.plug import Plug, alike
+from hashrec_spark.kernels import topk
 from hashrec_spark.kernels.ranking import products
 from hashrec_spark.kernels.tensor_rerank import pool
-from hashrec_spark.kernels.topk import Catalogue, catalogue, nearest
+from hashrec_spark.kernels.topk import Catalogue, nearest
 from hashrec_spark.layout import Layout
 from hashrec_spark.lists.settings import RecommendSettings
 
@@ -93,10 +94,10 @@ class _Scorer:
         """From 0 to 1. Popularity has the rest."""
         self.prior = ((1 - self.code_weight) / 2 * np.log1p(self.likes)).astype(np.float32)
 
-    def catalogue(self, order: Array) -> _Eligible:
+    def catalogue(self, order: Array, build: topk.Builder = topk.catalogue) -> _Eligible:
         order, mask = order[self.likes[order] > 0], np.zeros(len(self.likes), np.bool_)
         mask[order] = True
-        return _Eligible(catalogue(self.codes, self.settings.bits, order), mask)
+        return _Eligible(build(self.codes, self.settings.bits, order), mask)
 
     def candidates(
         self,
