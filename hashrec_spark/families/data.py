@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 
 INTERACTIONS, TRUST, ITEMS_TABLE, PROFILES = "interactions", "trust", "items", "profiles"
 GUESTS = "guests"
+SEEN = "seen"
+"""Under a window, a further part: the interactions from before it too."""
 NO_TOKEN = 0
 
 
@@ -156,6 +158,11 @@ def history_of(block: Block, rows: Array | None = None) -> History:
     return History.untimed(entries if rows is None else entries.take(rows))
 
 
+def seen_part(block: Block) -> str:
+    """The part that holds all that the block's users have had."""
+    return SEEN if SEEN in block.parts else INTERACTIONS
+
+
 def traits_of(block: Block, rows: Array | None = None) -> Csr:
     """The tokens of each user's profile."""
     entries = block.part(PROFILES) if rows is None else block.part(PROFILES).take(rows)
@@ -182,22 +189,35 @@ def liked(entries: Csr, positive_above: float = 0) -> Csr:
 
 
 def _block(layout: Layout, span: Span, parts: list[Entries]) -> Block:
-    history = None
-    for place, entries in enumerate(parts):
-        _, _, keys, values, times, _, events = entries
-        if times is not None and (times == NO_TIME).all():
-            times = None
-        if entries.part != INTERACTIONS or len(keys) > 2 or (times is None and events is None):
-            continue
-        history = History.of(span.size, keys[0], keys[1], values, times, events)
-        if events is not None:
-            goal = is_goal(layout)[events]
-            parts[place] = entries._replace(
-                keys=[key[goal] for key in keys],
-                values=values[goal],
-                times=None if times is None else times[goal],
-            )
-    return replace(grouped(span, parts), history=history)
+    history, packed = None, []
+    for entries in parts:
+        if entries.part == INTERACTIONS:
+            if entries.times is not None and layout.since is not None:
+                packed.append(_of_goal(layout, entries)._replace(part=SEEN))
+                undated = entries.times == NO_TIME
+                entries = _where(entries, (entries.times >= layout.since) | undated)
+            _, _, keys, values, times, _, events = entries
+            if times is not None and (times == NO_TIME).all():
+                times = None
+            if len(keys) == 2 and (times is not None or events is not None):
+                history = History.of(span.size, keys[0], keys[1], values, times, events)
+            entries = _of_goal(layout, entries)
+        packed.append(entries)
+    return replace(grouped(span, packed), history=history)
+
+
+def _of_goal(layout: Layout, entries: Entries) -> Entries:
+    return entries if entries.events is None else _where(entries, is_goal(layout)[entries.events])
+
+
+def _where(entries: Entries, kept: Array) -> Entries:
+    _, _, keys, values, times, _, events = entries
+    return entries._replace(
+        keys=[key[kept] for key in keys],
+        values=values[kept],
+        times=None if times is None else times[kept],
+        events=None if events is None else events[kept],
+    )
 
 
 def _numbered(events: tuple[str, ...], batch: pa.RecordBatch) -> pa.RecordBatch:

@@ -16,7 +16,7 @@ from hashrec_spark.core.rules import Rules
 from hashrec_spark.engine.packing import Block, Entries, regroup, transposed
 from hashrec_spark.engine.spaces import Space
 from hashrec_spark.families.base import CODES, LIKES
-from hashrec_spark.families.data import INTERACTIONS, Data
+from hashrec_spark.families.data import INTERACTIONS, Data, seen_part
 from hashrec_spark.families.dtmf.sides import FACTORS
 from hashrec_spark.families.plug import NearestPlug
 from hashrec_spark.layout import ITEM, USER
@@ -40,9 +40,10 @@ def lister(
 
 
 def _by_item(rules: SharedRules | None, size: int, block: Block) -> Iterator[Entries]:
+    seen = block.part(seen_part(block))
     if rules:  # whoever has one variant of a product is in the audience of none
-        seen = rules.items.load().excluded(block.part(INTERACTIONS), None, size)
-        block = Block(block.span, {**block.parts, INTERACTIONS: seen})
+        seen = rules.items.load().excluded(seen, None, size)
+    block = Block(block.span, {**block.parts, INTERACTIONS: seen})
     return (transposed(block, part, part, ITEM) for part in (INTERACTIONS, EXCLUDE))
 
 

@@ -19,7 +19,7 @@ from hashrec_spark.families.data import GUESTS, INTERACTIONS, Data
 from hashrec_spark.kernels.bits import hash_ids
 from hashrec_spark.kernels.grouping import Merge, group, split
 from hashrec_spark.kernels.timeline import latest
-from hashrec_spark.layout import BASKET, EVENT, ITEM, TIME, USER, VALUE
+from hashrec_spark.layout import BASKET, EVENT, ITEM, TIME, USER, VALUE, Layout
 
 _PAUSE = 3_600_000  # milliseconds without an event, which end a visit
 _LONGEST_VISIT = 50  # events, after which the next moment begins another
@@ -38,7 +38,7 @@ class _Lines(NamedTuple):
 def baskets(data: Data, positive_above: float) -> Blocks[Histories]:
     """A basket is one user's rows with one ``basket`` or, where that is null, close in time."""
     assert data.interactions is not None
-    bought = partial(_bought, data.layout.goal, positive_above)
+    bought = partial(_bought, data.layout, positive_above)
     relations = {INTERACTIONS: Relation(data.interactions, (USER, ITEM), convert=bought)}
     if data.guests is not None:
         relations[GUESTS] = Relation(data.guests, (ITEM,), convert=bought)
@@ -48,10 +48,12 @@ def baskets(data: Data, positive_above: float) -> Blocks[Histories]:
     return chunks.exchange(partial(_by_owner, items, count), partial(_gathered, items), count)
 
 
-def _bought(goal: tuple[str, ...], positive_above: float, batch: pa.RecordBatch) -> pa.RecordBatch:
+def _bought(layout: Layout, positive_above: float, batch: pa.RecordBatch) -> pa.RecordBatch:
     kept = pc.greater(batch[VALUE], positive_above)
-    if goal and EVENT in batch.schema.names:
-        kept = pc.and_(kept, pc.is_in(batch[EVENT], pa.array(goal)))
+    if layout.since is not None:
+        kept = pc.and_(kept, pc.greater_equal(batch[TIME], layout.since).fill_null(True))
+    if layout.goal and EVENT in batch.schema.names:
+        kept = pc.and_(kept, pc.is_in(batch[EVENT], pa.array(layout.goal)))
     return batch.filter(kept)
 
 

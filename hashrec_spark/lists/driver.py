@@ -15,7 +15,7 @@ from hashrec_spark.core.rules import Segment, as_rows
 from hashrec_spark.engine.packing import Block, spans
 from hashrec_spark.engine.sharded import Sharded
 from hashrec_spark.engine.spaces import Space
-from hashrec_spark.families.data import INTERACTIONS, Data
+from hashrec_spark.families.data import INTERACTIONS, Data, seen_part
 from hashrec_spark.families.lhtd.rows import columns
 from hashrec_spark.families.plug import Plug
 from hashrec_spark.kernels.grouping import Merge, group, split
@@ -130,7 +130,7 @@ def asker(data: Data, settings: RecommendSettings) -> Callable[[Block], Asked]:
 def entities(space: Space, exclude_seen: bool, block: Block) -> Asked:
     """Those of the block's rows that get a list."""
     rows = np.flatnonzero(filters.asked(space, block.span))
-    seen = block.part(INTERACTIONS).take(rows) if exclude_seen else Csr.empty(len(rows))
+    seen = block.part(seen_part(block)).take(rows) if exclude_seen else Csr.empty(len(rows))
     excluded = block.part(EXCLUDE).take(rows) if space.has(EXCLUDE) else None
     return Asked((rows + block.span.start).astype(np.int32)[None], seen, excluded)
 
@@ -140,7 +140,7 @@ def _combinations(first: Space, sources: int, exclude_seen: bool, block: Block) 
     part = QUERIES if first.has(QUERIES) else INTERACTIONS
     if not len(block.part(part).values):
         return Asked(np.empty((sources, 0), np.int32), Csr.empty(0))
-    barred = [EXCLUDE] * first.has(EXCLUDE) + [INTERACTIONS] * exclude_seen
+    barred = [EXCLUDE] * first.has(EXCLUDE) + [seen_part(block)] * exclude_seen
     parts = {name: columns(block, name) for name in barred if len(block.part(name).values)}
     every = [columns(block, part), *parts.values()]
     keys = np.concatenate([own[:sources] for own in every], axis=1)
@@ -152,7 +152,7 @@ def _combinations(first: Space, sources: int, exclude_seen: bool, block: Block) 
     for (name, own), rows in zip(parts.items(), np.split(numbers, ends)[1:-1], strict=True):
         entries, ones = [rows.astype(np.int32), own[-1]], np.ones(len(rows), np.float32)
         given[name] = group(len(firsts), entries, ones, None, Merge.SUM).take(wanted)
-    seen = given.get(INTERACTIONS, Csr.empty(len(wanted)))
+    seen = given.get(seen_part(block), Csr.empty(len(wanted)))
     return Asked(keys[:, firsts[wanted]], seen, given.get(EXCLUDE))
 
 
