@@ -27,7 +27,7 @@ def tokens(table: pa.RecordBatch) -> tuple[Array, Array]:
         for kind, (own, texts) in enumerate(_texts(np.arange(len(table)), column)):
             present = pc.fill_null(pc.not_equal(texts, ""), False)
             rows.append(own[np.asarray(present)])
-            found = hash_ids(texts.filter(present).cast(pa.large_string()))
+            found = hash_ids(texts.filter(pa.array(present)).cast(pa.large_string()))
             hashes.append(found ^ (salt * np.uint64(2 * kind + 1)))
     return np.concatenate(rows), (np.concatenate(hashes) >> np.uint64(33)).astype(np.int32)
 
@@ -44,7 +44,7 @@ def _texts(rows: Array, cells: pa.Array) -> Iterator[tuple[Array, pa.Array]]:
         words = pc.split_pattern_regex(lowered, _NOT_A_WORD, max_splits=_WORDS)
         parents = np.asarray(pc.list_parent_indices(words))
         several = np.bincount(parents, minlength=len(rows))[parents] > 1
-        yield rows[parents[several]], words.flatten().filter(several)
+        yield rows[parents[several]], words.flatten().filter(pa.array(several))
     elif types.is_boolean(kind):
         yield rows, cells.cast(pa.string())
     elif types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind):

@@ -14,9 +14,9 @@ from hashrec_spark.core import content, learning, reasons
 from hashrec_spark.core.holdout import uniform
 from hashrec_spark.core.item_side import ItemSide
 from hashrec_spark.core.learning import Examples
-from hashrec_spark.core.signals import Pooled, Signals, Users
+from hashrec_spark.core.signals import Catalogue, Pooled, Signals, Users
 from hashrec_spark.kernels import timeline
-from hashrec_spark.kernels.columns import NEW, POPULARITY
+from hashrec_spark.kernels.columns import POPULARITY
 from hashrec_spark.kernels.features import TASTES, Network, logits
 from hashrec_spark.kernels.ranking import first_allowed
 
@@ -47,6 +47,24 @@ class Sample(NamedTuple):
         return np.isin(_keys(self.chosen), _keys(self.seen))
 
 
+class _Offer(NamedTuple):
+    """The items that examples are drawn from, and the signals on them."""
+
+    signals: Signals
+    catalogue: Catalogue
+
+    @classmethod
+    def of(cls, signals: Signals, eligible: Array) -> _Offer:
+        order = signals.by_popularity
+        return cls(signals, signals.catalogue(order[eligible[order]]))
+
+    def pooled(self, sample: Sample) -> Iterator[tuple[Pooled, Array]]:
+        """The users' candidates, with their gains."""
+        for pooled in self.signals.pooled(self.catalogue, sample.users, sample.seen, _DEPTH):
+            rows = np.arange(len(sample.hashes))[pooled.rows]
+            yield pooled, _gains(sample.chosen.take(rows), pooled.items)
+
+
 @dataclass(frozen=True)
 class Trial:
     """``side`` knows nothing of the held-out rows."""
@@ -60,24 +78,22 @@ class Trial:
         Some users come again with only a part of their history, as visitors do. Where items have
         attributes, some come again while a share of the items pose as new.
         """
-        sample, signals = sample.where(~self._drawn(sample, _JUDGING, _JUDGED)), self.side.signals
+        sample = sample.where(~self._drawn(sample, _JUDGING, _JUDGED))
         if repeats:
             sample = sample._replace(seen=Csr.empty(len(sample.hashes)))
-        # Without dates, no item that training lacks can be among the held-out rows either.
-        listed = signals.listed & ((signals.tables.features[:, NEW] == 0) | (signals.span > 0))
         shortened = self._shortened(sample.where(self._drawn(sample, _SHORTENING, _SHORTENED)))
-        tasks = [(signals, listed, sample), (signals, listed, shortened)]
-        if len(signals.tables.attributes.columns):
-            disguised, posing = self._disguised
-            chose_new = sample.chosen.where(posing[sample.chosen.columns]).lengths > 0
+        tasks = [(self._as_trained, sample), (self._as_trained, shortened)]
+        if len(self.side.signals.tables.attributes.columns):
+            everything, posing = self._disguised
+            chose_new = sample.chosen.where(posing.catalogue.eligible[sample.chosen.columns])
             tasks += [
-                (disguised, listed, sample.where(self._drawn(sample, _AMONG_NEW, _WITH_NEW))),
-                (disguised, posing, sample.where(chose_new & self._drawn(sample, _POSING, 0.7))),
+                (everything, sample.where(self._drawn(sample, _AMONG_NEW, _WITH_NEW))),
+                (posing, sample.where((chose_new.lengths > 0) & self._drawn(sample, _POSING, 0.7))),
             ]
         found = []
-        for own, eligible, users in tasks:
-            for pooled, gains in _pooled(own, eligible, users):
-                pairs = users.hashes[pooled.rows, None] ^ own.hashes[pooled.items]
+        for offer, users in tasks:
+            for pooled, gains in offer.pooled(users):
+                pairs = users.hashes[pooled.rows, None] ^ offer.signals.hashes[pooled.items]
                 draws = uniform(pairs, self.seed + _SAMPLING)
                 found.append(learning.thinned(pooled.features, pooled.items, gains, draws))
         return found
@@ -90,7 +106,7 @@ class Trial:
         popular = _gains(sample.chosen, first_allowed(signals.by_popularity, sample.seen, _K))
         discounts = 1 / np.log2(np.arange(_K) + 2)
         ideal = np.cumsum(discounts)[np.minimum(sample.chosen.lengths, _K) - 1]
-        for pooled, gains in _pooled(signals, signals.listed, sample):
+        for pooled, gains in self._as_listed.pooled(sample):
             factors = np.where(pooled.items < 0, -np.inf, pooled.features[:, :, TASTES])
             best = [
                 np.argsort(-scores, axis=1, kind="stable")[:, :_K]
@@ -121,7 +137,20 @@ class Trial:
         return sample._replace(users=users).where(np.asarray(factors.any(axis=1)))
 
     @cached_property
-    def _disguised(self) -> tuple[Signals, Array]:
+    def _as_listed(self) -> _Offer:
+        return _Offer.of(self.side.signals, self.side.signals.listed)
+
+    @cached_property
+    def _as_trained(self) -> _Offer:
+        """Without dates, no item that training lacks can be among the held-out rows either."""
+        signals = self.side.signals
+        if signals.span > 0 or not signals.new.any():
+            return self._as_listed
+        return _Offer.of(signals, signals.listed & ~signals.new)
+
+    @cached_property
+    def _disguised(self) -> tuple[_Offer, _Offer]:
+        """While some items pose as new: all items, and those alone."""
         signals, tables = self.side.signals, self.side.signals.tables
         posing = uniform(signals.hashes, self.seed + _POSING) < DISGUISED
         posing &= (tables.attributes.lengths > 0) & (tables.features[:, POPULARITY] > 0)
@@ -129,15 +158,8 @@ class Trial:
         factors, codes = content.with_new_items(
             tables, signals.embedding, signals.factors, signals.codes
         )
-        return replace(signals, tables=tables, codes=codes, factors=factors), posing
-
-
-def _pooled(signals: Signals, eligible: Array, sample: Sample) -> Iterator[tuple[Pooled, Array]]:
-    order = signals.by_popularity
-    catalogue = signals.catalogue(order[eligible[order]])
-    for pooled in signals.pooled(catalogue, sample.users, sample.seen, _DEPTH):
-        rows = np.arange(len(sample.hashes))[pooled.rows]
-        yield pooled, _gains(sample.chosen.take(rows), pooled.items)
+        signals = replace(signals, tables=tables, codes=codes, factors=factors)
+        return _Offer.of(signals, self._as_trained.catalogue.eligible), _Offer.of(signals, posing)
 
 
 def _keys(entries: Csr) -> Array:

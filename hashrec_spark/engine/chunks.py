@@ -65,7 +65,7 @@ def _numbers(column: pa.Array) -> Array:
         return np.array(column)
     if pa.types.is_integer(column.type):
         return np.array(column.cast(pa.int64()).fill_null(NO_TIME))
-    fixed = column.cast(pa.binary(len(column[0].as_py())))
-    width = fixed.type.byte_width
-    data = np.frombuffer(fixed.buffers()[1], np.uint8, len(fixed) * width, fixed.offset * width)
-    return data.reshape(-1, width).copy()
+    column = column.cast(pa.large_binary())  # rows of one width
+    _, offsets, data = column.buffers()
+    first, end = np.frombuffer(offsets, np.int64)[[column.offset, column.offset + len(column)]]
+    return np.frombuffer(data, np.uint8)[first:end].reshape(len(column), -1).copy()

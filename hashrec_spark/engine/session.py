@@ -32,6 +32,12 @@ _FASTER = {
     "spark.sql.execution.arrow.maxRecordsPerBatch": "200000",
     "spark.databricks.delta.snapshotPartitions": "1",
     "spark.sql.maxConcurrentOutputFileWriters": "2",  # spares a sort by the version
+    "spark.databricks.delta.properties.defaults.writePartitionColumnsToParquet": "false",
+    # Ids and times seldom repeat enough for a dictionary, which takes a third of a write.
+    **{
+        f"parquet.enable.dictionary#{name}": "false"
+        for name in ("user_int", "item_int", "truster_int", "trustee_int", "time", "basket")
+    },
 }
 _SHORT_TEXT = re.compile(r"user|item|trust(er|ee)|source_\d+|target|id|event")
 _LOOPBACK = "127.0.0.1"

@@ -164,7 +164,7 @@ def marked(engine: Engine, indexed: Indexed, relations: Mapping[str, Relation]) 
 
 def _found_in(space: Space, chunk: Chunk) -> tuple[Array, pa.Array]:
     found = space.find(chunk.ids[0])
-    return found[found >= 0], chunk.ids[0].filter(found < 0)
+    return found[found >= 0], chunk.ids[0].filter(pa.array(found < 0))
 
 
 def _bucket(hashes: Array) -> Array:

@@ -27,11 +27,13 @@ from hashrec_spark.lists.filters import listed_order
 from hashrec_spark.lists.settings import RecommendSettings
 
 _RELAXED_ONLY = {"iterations": 0, "bias_ridge": 0, "alpha": 0, "beta": 0, "gamma": 0}
+# With the steps that suit LHTD, LCR-B would score about a third less.
+_STEPS: dict[str, Any] = {"learning_rate": 0.3, "negatives": 4}
 _BASELINES: dict[str, tuple[str, type[ModelSettings], dict[str, Any], bool]] = {
     "bccf": ("BCCF", DTMFSettings, {**_RELAXED_ONLY, "trust_weight": 0}, False),
     "dcf": ("DCF", DTMFSettings, {"relaxed_iterations": 0, "trust_weight": 0}, False),
     "trustmf": ("TrustMF", DTMFSettings, _RELAXED_ONLY, True),
-    "lcr_b": ("LCR-B", LHTDSettings, {"mu": 1, "theta1": 0, "theta2": 0}, False),
+    "lcr_b": ("LCR-B", LHTDSettings, {**_STEPS, "mu": 1, "theta1": 0, "theta2": 0}, False),
 }
 
 
@@ -69,7 +71,7 @@ def _flattened(
     rows = holdout.training.select([*keys, VALUE])
     layout = Layout(values=data.layout.values)
     flat = prepare(data.engine, layout, rows, None, tested, items=holdout.items)
-    trained = LHTDSettings(**_shared(model), mu=0, theta1=0)
+    trained = LHTDSettings(**_shared(model), **_STEPS, mu=0, theta1=0, theta2=0.001)
     arrays = train(LHTDTrainer(flat, trained)).parameters.entities
     order = Sharded.of(data.engine, [listed_order(data.spaces[keys[1]], holdout.likes[-1])])
     codes = arrays[USER, CODES], arrays[ITEM, CODES]
