@@ -114,7 +114,7 @@ def test_data_without_a_like_is_refused():
 
 def test_full_operators_that_cannot_fit_are_refused():
     with pytest.raises(ConfigError, match=r"need 2\.3 MB for 150 source entities at 64 bits"):
-        Fit(planted(), objective="paper", bits=64, operator_mb=2)
+        Fit(planted(), objective="paper", bits=64, operator_mb=2, mu=0.25)
     assert Fit(planted(), objective="paper", bits=64, operator_mb=2, mu=0, iterations=1).lists()
 
 
