@@ -36,14 +36,15 @@ class TrainSettings(Settings):
 
 
 class GateSettings(Settings):
-    """A check of quality before a model is published. It costs one more training."""
+    """The checks before each publication: of the input's size, and of the model's quality."""
 
-    enabled: bool = False
-    """Publish only a model that passed."""
+    enabled: bool | None = None
+    """Unset, the checks that cost no training are made. `true` also scores a model that has no
+    blend, by training one more. `false` publishes whatever was made."""
     holdout: float = Field(0.1, gt=0, le=0.5)
-    """The share of the interactions that the check is scored on."""
+    """The share of the interactions that such a model is scored on."""
     max_drop: float = Field(0.1, ge=0, le=1)
-    """The share by which the score may fall short of the current model's."""
+    """The share by which the score may fall short of the current model's, beyond chance."""
 
 
 class Config(Settings):

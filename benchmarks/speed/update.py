@@ -1,31 +1,54 @@
-"""An update for 1% of the users against training afresh, at Douban's size."""
+"""An update for 1% of the users against a fresh run: seconds, and bytes written."""
 
+import os
 import shutil
+from pathlib import Path
 
-from pyspark.sql import functions as F
+import numpy as np
+import pyarrow as pa
+from deltalake import write_deltalake
 
 from benchmarks.speed import common
+from hashrec_spark.evaluation import generated
 
-ROUNDS = 3
+SIZES = {"douban": generated.DOUBAN, "douban-10": generated.DOUBAN.times(10)}
 
 
-def update(options):
-    """Half of those users are new, and half gain a third of their ratings."""
-    inputs = common.planted(options, "douban")
-    ratings, user = common.read(inputs["input.interactions"]), F.col("user")
-    late = (user % 100 == 0) & ((user % 200 == 0) | (F.xxhash64("user", "item") % 3 == 0))
-    earlier = common.delta(options, "douban-earlier", lambda: ratings.where(~late))
-    today = common.delta(options, "douban-today", lambda: ratings.where(late))
-    common.warm_up(options)
-    rounds = {"update": [], "run": []}
+def update(options, sizes=SIZES):
+    night(options, "small", common.SMALL)  # compiles the kernels, and starts the workers
+    return {name: night(options, name, size) for name, size in sizes.items()}
+
+
+def night(options, name, size):
+    """A run on a Delta table, which then gains a day's rows; an update; and one with no change."""
+    inputs, figures = common.planted(options, name, size), {}
     with common.scratch() as folder:
-        common.command("run", f"{folder}/first", inputs | {"input.interactions": earlier})
-        for number in range(ROUNDS):
-            copy = shutil.copytree(f"{folder}/first", f"{folder}/{number}")
-            appended = {"input.interactions": today, "input.append": True}
-            rounds["update"].append(common.command("update", copy, appended))
-            rounds["run"].append(common.fresh_run(inputs))
-        figures = {name: common.median(runs) for name, runs in rounds.items()}
-        figures["recommend"] = common.command("recommend", copy, {})
-    each = {"train.checkpoint_seconds": 0}
-    return figures | {"run with a checkpoint each iteration": common.fresh_run(inputs | each)}
+        table = shutil.copytree(inputs["input.interactions"], f"{folder}/in", copy_function=os.link)
+        inputs["input.interactions"], warehouse = table, Path(folder, "warehouse")
+        for title in ("run", "update", "update with no change"):
+            if title == "update":
+                write_deltalake(table, today(size), mode="append")
+            before = set(warehouse.rglob("*"))
+            figures[title] = common.command(title.split()[0], str(warehouse), inputs)
+            new = [path for path in set(warehouse.rglob("*")) - before if path.is_file()]
+            written = {own.name: 0 for own in warehouse.glob("*/*")}
+            for path in new:
+                written[path.relative_to(warehouse).parts[1]] += path.stat().st_size
+            figures[title]["bytes"] = {"all": sum(written.values()), **written}
+    run, updated = figures["run"], figures["update"]
+    return figures | {
+        "share of the time": round(updated["whole"] / run["whole"], 3),
+        "share of the bytes": round(updated["bytes"]["all"] / run["bytes"]["all"], 4),
+    }
+
+
+def today(size):
+    """Half of the users are new, and half double their ratings. One row in 50 is of a new item."""
+    users = range(size.users - size.users // 200, size.users + size.users // 200)
+    rows = generated.ratings(size, 1, users, timed=True)
+    item, time = rows["item"].to_numpy().copy(), rows["timestamp"].to_numpy()
+    item[::50] = size.items + item[::50] % (size.items // 500)
+    day = time.max() + (time - time.min()) * 86_400 // np.ptp(time)
+    return pa.table(
+        {"user": rows["user"], "item": item, "rating": rows["rating"], "timestamp": day}
+    )

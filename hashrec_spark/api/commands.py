@@ -21,11 +21,11 @@ from hashrec_spark.api import (
     scoring,
     showing,
     training,
+    updating,
 )
 from hashrec_spark.api.run import Run
 from hashrec_spark.config import Config
 from hashrec_spark.engine.session import get_session
-from hashrec_spark.errors import ConfigError
 from hashrec_spark.progress import timed
 from hashrec_spark.warehouse.snapshots import Ingest
 from hashrec_spark.warehouse.upkeep import tend
@@ -69,10 +69,6 @@ def _stages(command: str, run: Run) -> list[str]:
     config = run.config
     if command not in _LISTING:
         return [command]
-    if command != "recommend" and not (config.export.path or config.recommend.whole):
-        raise ConfigError(
-            "Lists for recommend.queries or another mode are not published. Give --export."
-        )
     first = (
         ["ingest"] if options.reads_input(command, config) and not _ingested(command, run) else []
     )
@@ -93,7 +89,9 @@ def _ingested(command: str, run: Run) -> bool:
 def _ingest(run: Run, command: str) -> None:
     def accept(run: Run, ingest: Ingest) -> None:
         if command == "update":
-            training.model_to_update(run, ingest)
+            updating.model_to_update(run, ingest)
+        if command == "run":  # rather than after the training
+            gating.require_whole_input(run, ingest)
         if command == "recommend":
             run.model_to_score()
         if command in _LISTING:
@@ -110,7 +108,8 @@ def _ingest(run: Run, command: str) -> None:
 
 
 def _recommend(run: Run, _: str) -> None:
-    scoring.recommend(run)
+    if run.made is None:  # else an update has found that the published lists are right
+        scoring.recommend(run)
     if not run.config.export.path:
         publishing.keep_made(run)
 
@@ -118,8 +117,8 @@ def _recommend(run: Run, _: str) -> None:
 _STAGES: dict[str, Callable[[Run, str], object]] = {
     "ingest": _ingest,
     "train": lambda run, _: training.train(run),
-    "update": lambda run, _: training.update(run),
-    "gate": lambda run, _: gating.gate(run),
+    "update": lambda run, _: updating.update(run),
+    "gate": lambda run, _: gating.gate(run, thorough=True),
     "recommend": _recommend,
     "export": lambda run, _: exporting.export(run, publishing.keep_made if run.made else None),
 }

@@ -19,6 +19,7 @@ from hashrec_spark.lists import filters, public
 from hashrec_spark.model import folder
 from hashrec_spark.progress import log
 from hashrec_spark.research.editions import editions_of
+from hashrec_spark.warehouse.layers import entity_rows
 from hashrec_spark.warehouse.lists import read_lists
 from hashrec_spark.warehouse.pruning import VERSIONED
 from hashrec_spark.warehouse.published import TABLES
@@ -154,6 +155,5 @@ def codes(run: Run, model: ModelRecord) -> DataFrame:
     names = dict(zip(model.layout.keys, model.layout.names, strict=True))
     entity = F.create_map(*map(F.lit, chain.from_iterable(names.items())))[F.col("space")]
     code = F.col("codes").substr(1, -(-model.settings["bits"] // 8))
-    rows = run.warehouse.table("entities").read_version(model.id)
-    rows = rows.where(F.col("space").isin(*names))
+    rows = entity_rows(run.warehouse, model).where(F.col("space").isin(*names))
     return rows.select(entity.alias("entity"), "id", code.alias("code"))

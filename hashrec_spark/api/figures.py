@@ -25,8 +25,11 @@ def of_stages(run: Run, seconds: Mapping[str, float]) -> tuple[dict[str, Any], M
         params |= config.model_dump(include={"train", "engine"})
         for step in model.figures.get("steps", ()):
             metrics.setdefault(f"objective.{step['phase']}", []).append(step["objective"])
-    if "gate" in seconds and (verdict := run.registry.latest(Verdict, run.id)):
+    verdict = run.registry.latest(Verdict, run.id)
+    if verdict and ("gate" in seconds or verdict.run_id == run.id):
         metrics |= {"gate.score": verdict.score, "gate.popularity": verdict.popularity}
     if "recommend" in seconds and (lists := run.registry.latest(Lists, run.id)):
         metrics |= {f"rows.{origin}": count for origin, count in lists.origins.items()}
-    return params, metrics | {f"health.{name}": value for name, value in run.health.items()}
+    return params, metrics | {
+        f"health.{n}": v for n, v in run.health.items() if isinstance(v, int | float)
+    }

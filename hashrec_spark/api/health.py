@@ -1,17 +1,23 @@
-"""The ``health`` table: a row of figures on each set of published lists. It names no user."""
+"""Count what new lists hold. The ``health`` table has a row of that for each publication."""
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from pyspark.sql import functions as F
 
 from hashrec_spark.api.run import Run
 from hashrec_spark.core.candidates import Origin
-from hashrec_spark.model.tally import Tally, changes, concentration, tally, total
-from hashrec_spark.warehouse.lists import stored_columns
+from hashrec_spark.engine.sources import Source, selected
+from hashrec_spark.layout import USER
+from hashrec_spark.lists import public
+from hashrec_spark.model.tally import INTEGERS, NOTHING, Tally, changes, concentration, tally, total
+from hashrec_spark.warehouse.lists import ranked_rows, stored_columns, stored_rows
 from hashrec_spark.warehouse.records import Lists, ModelRecord
 from hashrec_spark.warehouse.snapshots import Ingest
 
@@ -33,56 +39,105 @@ _SCHEMA = pa.schema(
 )
 
 
-def record(run: Run, lists: Lists, previous: Lists | None) -> None:
-    """``previous`` are the lists that were current before these."""
-    row = _measure(run, lists, previous)
-    run.warehouse.table("health").append(pa.Table.from_pylist([row], _SCHEMA))
-    run.health = {key: row[key] for key in (*_COUNTS, *_SHARES) if row.get(key) is not None}
+def counted(run: Run, lists: Lists, only: Sequence[str] | None = None) -> Lists:
+    """Complete the record of lists that have just been written, and note their health.
+
+    If they are those of ``only`` some users, just these and the lists that they replace are read.
+    """
+    previous = run.registry.current_lists if only is None else run.continued
+    if not (lists.whole and previous and previous.layout.names == lists.layout.names):
+        previous = None
+    now, before = _tallies(run, lists, previous, only)
+    origins, full, misfits = now.origins, now.full, now.misfits | _other_misfits(run, lists)
+    types = dict(zip(lists.layout.keys, lists.layout.id_types, strict=True))
+    if previous and only is not None:
+        origins = Counter(previous.origins) + origins - before.origins
+        full += previous.full - before.full
+        earlier = zip(types, previous.layout.id_types, strict=True)
+        misfits |= {key for key, kind in earlier if kind == "string"}
+    id_types = tuple("string" if key in misfits else kind for key, kind in types.items())
+    found = {
+        "layout": lists.layout.model_copy(update={"id_types": id_types}),
+        "origins": {own.name: origins[own.name] for own in Origin if origins[own.name]},
+        "full": full,
+    }
+    lists = lists.model_copy(update=found)
+    if lists.whole and lists.origins:
+        run.health = _row(run, lists, now, before, only)
+    return lists
 
 
-def _measure(run: Run, lists: Lists, previous: Lists | None) -> dict[str, Any]:
-    ingest, k = run.registry.get(Ingest, lists.ingest), lists.settings["k"]
-    blend = run.registry.get(ModelRecord, lists.model).figures.get("blend", {})
-    comparable = previous and previous.layout.names == lists.layout.names
-    now, *before = _tallies(run, [lists, previous] if previous and comparable else [lists])
-    *sources, target = ingest.layout.keys
-    catalogue = max(ingest.counts[target], len(now.counts))
+def record(run: Run) -> None:
+    run.warehouse.table("health").append(pa.Table.from_pylist([run.health], _SCHEMA))
+
+
+def _row(
+    run: Run, lists: Lists, now: Tally, before: Tally, only: Sequence[str] | None
+) -> dict[str, Any]:
+    model = run.registry.get(ModelRecord, lists.model)
+    counts = run.counts(model, run.registry.get(Ingest, lists.ingest))
+    blend, (*sources, target) = model.figures.get("blend", {}), lists.layout.keys
+    catalogue = max(counts[target], len(now.counts))
     # A user for whom nothing is eligible has no rows, and that list is the shortest of all.
-    asked = max(ingest.counts[sources[0]], now.lists) if len(sources) == 1 else now.lists
-    changed = changes(now.sample, before[0].sample) if before else None
-    return {
+    asked = max(counts[sources[0]] if len(sources) == 1 else 0, now.lists, lists.full)
+    row = {
         "time": lists.created,
         "run_id": lists.run_id,
         "model": lists.model,
         "lists_id": lists.id,
-        "k": k,
-        "interactions": ingest.counts["interactions"],
+        "k": lists.settings["k"],
+        "interactions": counts.get("interactions"),
         "catalogue": catalogue,
         "lists": asked,
-        "short_lists": asked - now.full,
+        "short_lists": asked - lists.full,
         **{f"rows_{origin.name}": lists.origins.get(origin.name, 0) for origin in Origin},
         "held_out_users": blend.get("users"),
         "ndcg": blend.get("ndcg"),
         "popularity_ndcg": blend.get("popularity"),
         "factors_ndcg": blend.get("factors"),
-        "coverage": len(now.counts) / catalogue,
-        "concentration": concentration(np.asarray(now.counts["count"]), catalogue),
-        **dict(zip(("changed_lists", "changed_items"), changed or (None, None), strict=True)),
     }
+    moved: Sequence[float] | None = changes(now.sample, before.sample)
+    if only is None:
+        row["coverage"] = len(now.counts) / catalogue
+        row["concentration"] = concentration(np.asarray(now.counts["count"]), catalogue)
+    else:  # as shares of all lists
+        moved = tuple(share * before.lists / asked for share in moved or (0, 0))
+    return row | dict(zip(("changed_lists", "changed_items"), moved or (), strict=False))
 
 
-def _tallies(run: Run, sets: list[Lists]) -> list[Tally]:
-    """One Spark job reads them all. A set that has been pruned meanwhile is left out."""
-    k, rows = sets[0].settings["k"], sum(sets[0].origins.values())
-    share = min(1, min(_SAMPLED_LISTS * k, _SAMPLED_ROWS) / rows)
-    table, wanted, sources = run.warehouse.table("lists"), (*sets[0].layout.keys, "rank"), []
-    for number, own in enumerate(sets):
+def _tallies(
+    run: Run, lists: Lists, previous: Lists | None, only: Sequence[str] | None
+) -> list[Tally]:
+    """One Spark job reads both sets. One that has been pruned meanwhile counts as empty."""
+    table, k, keys = run.warehouse.table("lists"), lists.settings["k"], lists.layout.keys
+    counts = run.counts(run.registry.get(ModelRecord, lists.model))
+    share = None
+    if lists.whole:
+        queries = counts[USER] if len(keys) == 2 else run.registry.get(Ingest, lists.ingest).rows
+        share = min(_SAMPLED_LISTS, _SAMPLED_ROWS / k) / max(len(only or ()) or queries, 1)
+    sources = []
+    for number, own in enumerate(filter(None, (lists, previous))):
         stored = {name: column for column, name in stored_columns(own).items()}
-        rows_of_set = table.source([own.id], {stored[name]: name for name in wanted})
-        sources.append((rows_of_set, partial(tally, number, k, share)))
-    found: dict[int, Tally] = {}
-    size = 32 * run.registry.get(Ingest, sets[0].ingest).counts[sets[0].layout.keys[-1]]
-    blocks = run.engine.scan(sources)
-    for number, part in blocks.consume(lambda own: own, size * blocks.count):
-        found[number] = total([found[number], part]) if number in found else part
-    return [found[number] for number in sorted(found)]
+        columns = {stored[name]: name for name in (*keys, "rank", "origin")}
+        if number and (own.layers or only is not None):
+            rows = stored_rows(run.warehouse, own)
+            rows = rows if only is None else rows.join(F.broadcast(run.users(only)), USER, "semi")
+            source: Source = selected(rows, columns)
+        else:
+            source = table.source([own.id], columns)
+        sources.append((source, partial(tally, number, k, own.layout.id_types, share)))
+    found, blocks = [NOTHING, NOTHING], run.engine.scan(sources)
+    size = 32 * counts[keys[-1]] * blocks.count if lists.whole else 0
+    for number, part in blocks.consume(lambda own: own, size):
+        found[number] = total([found[number], part])
+    return found
+
+
+def _other_misfits(run: Run, lists: Lists) -> set[str]:
+    """Only Spark knows how it spells a date or a decimal, so ids of such types cost a job."""
+    types = zip(lists.layout.keys, lists.layout.id_types, strict=True)
+    if not (odd := {key: kind for key, kind in types if kind not in (*INTEGERS, "string")}):
+        return set()
+    counts = (F.count_if(public.misfits(key, kind)).alias(key) for key, kind in odd.items())
+    found = ranked_rows(run.warehouse, lists).agg(*counts).collect()[0]
+    return {key for key in odd if found[key]}

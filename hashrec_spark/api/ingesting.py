@@ -32,7 +32,7 @@ def ingest(
     frames = {kind: given[kind] for kind in INPUTS if kind in given}
     record = load(run.warehouse, settings, run.id, previous, frames, preset_plan, continues)
     if record is not previous:
-        record = _registered(run, record, previous, accept)
+        record = _registered(run, record, previous, accept, counts=not continues)
     elif run.config.run_id not in (None, record.run_id):
         # The later stages of this run must find these rows, even if another run ingests meanwhile.
         record = record.model_copy(update={"id": new_id(), "run_id": run.id})
@@ -47,14 +47,19 @@ def ingest_checked(run: Run, rows: Input) -> Ingest:
     return _registered(run, store_checked(run.warehouse, rows, run.id), None, None)
 
 
-def _registered(run: Run, record: Ingest, previous: Ingest | None, accept: Accept | None) -> Ingest:
+def _registered(
+    run: Run, record: Ingest, previous: Ingest | None, accept: Accept | None, counts: bool = True
+) -> Ingest:
+    """To fill in ``counts`` takes packing every row."""
+
     def rows(own: Ingest) -> object:
         return own.versions["interactions"], own.versions["trust"], own.layout.goal
 
     try:
         same = previous and rows(previous) == rows(record)
-        counts = previous.counts if previous and same else run.data(record).counts
-        record = record.model_copy(update={"counts": counts})
+        known = previous.counts if previous and same else {}
+        known = known or (run.data(record).counts if counts else {})
+        record = record.model_copy(update={"counts": known})
         if accept:
             accept(run, record)
     except BaseException as error:
@@ -72,13 +77,16 @@ def _registered(run: Run, record: Ingest, previous: Ingest | None, accept: Accep
 def summary(record: Ingest) -> list[str]:
     counts, layout = record.counts, record.layout
     returns = sum(batch.figures.get("negative", 0) for batch in record.interactions)
-    lines = [_line("interactions", record.interactions, counts[INTERACTIONS], bool(layout.goal))]
+    distinct = counts.get(INTERACTIONS)
+    lines = [_line("interactions", record.interactions, distinct, bool(layout.goal))]
     if returns and layout.values == "count":
         lines[0] += f"; {returns:,.0f} are returns, which net against purchases"
     if record.trust:
-        lines.append(_line("trust", record.trust, counts["links"]))
+        lines.append(_line("trust", record.trust, counts.get("links")))
     for kind, batches in (("items", record.items), ("profiles", record.profiles)):
         lines += [_line(kind, batches, batch.rows) for batch in batches]
+    if not counts:
+        return lines
     density = float(counts[INTERACTIONS])
     for key in layout.keys:
         density /= counts[key]
@@ -88,7 +96,7 @@ def summary(record: Ingest) -> list[str]:
     return [*lines, f"{', '.join(sizes)}, {counts['links']:,} links, density {100 * density:.3g}%"]
 
 
-def _line(what: str, batches: Sequence[Batch], distinct: int, has_goal: bool = False) -> str:
+def _line(what: str, batches: Sequence[Batch], distinct: int | None, has_goal: bool = False) -> str:
     count = partial(total, batches)
     kept, merged = ("of the goal", "merged or other events") if has_goal else ("kept", "merged")
     others = {
@@ -96,10 +104,11 @@ def _line(what: str, batches: Sequence[Batch], distinct: int, has_goal: bool = F
         "self_links": "self-links dropped",
         "forgotten": "of forgotten users dropped",
     }
-    return (
-        f"{what}: {count('read'):,} rows read, {distinct:,} {kept}, "
-        f"{count('rows') - distinct:,} {merged}, {count('rejected'):,} rejected"
-    ) + "".join(f", {count(name):,} {text}" for name, text in others.items() if count(name))
+    line = f"{what}: {count('read'):,} rows read, "
+    if distinct is not None:
+        line += f"{distinct:,} {kept}, {count('rows') - distinct:,} {merged}, "
+    line += f"{count('rejected'):,} rejected"
+    return line + "".join(f", {count(n):,} {text}" for n, text in others.items() if count(n))
 
 
 def take_back(run: Run, record: Ingest, previous: Ingest | None) -> None:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 from hashrec_spark.api import health
 from hashrec_spark.api.run import Run
 from hashrec_spark.engine.failures import cause_of
+from hashrec_spark.engine.threads import thread_pool
 from hashrec_spark.errors import StoreError
 from hashrec_spark.progress import log
 from hashrec_spark.warehouse.pruning import clear
@@ -19,6 +21,9 @@ def keep_made(run: Run) -> None:
     """Publish the lists that this command has made if they are everyone's, or else record them."""
     lists = run.made
     assert lists is not None
+    if run.registry.has_seen(lists):  # a run may have died before it wrote the readers' tables
+        run.later(partial(write_tables, run.registry, few_changes=True))
+        return
     if not lists.whole:
         run.commit(lambda: [lists], run.config.keep)
         run.later(clear, run.registry)
@@ -38,11 +43,8 @@ def publish(
 ) -> None:
     """One commit moves the pointer, records what it rests on, and prunes."""
 
-    previous: Lists | None = None
-
     def decide() -> list[Record]:
-        nonlocal previous
-        current, previous = run.registry.current, run.registry.current_lists
+        current = run.registry.current
         if not may_replace(current):
             if new:
                 for kind, versions in lists.versions.items():
@@ -59,15 +61,22 @@ def publish(
         return [pointer, lists] if new else [pointer]
 
     run.commit(decide, run.config.keep)
-    run.later(_write_tables, run, lists)
-    if new:
-        run.later(_record_health, run, lists, previous)
-    run.later(clear, run.registry)
+    run.later(_finish, run, lists, new)
 
 
-def _record_health(run: Run, lists: Lists, previous: Lists | None) -> None:
+def _finish(run: Run, lists: Lists, new: bool) -> None:
+    """Side by side, since a commit is mostly planning and waiting."""
+    with thread_pool(run.spark) as pool:
+        started = [pool.submit(_write_tables, run, lists), pool.submit(clear, run.registry)]
+        if new:
+            _record_health(run)
+    for future in started:
+        future.result()
+
+
+def _record_health(run: Run) -> None:
     try:
-        health.record(run, lists, previous)
+        health.record(run)
     except Exception as error:  # the lists are published by now, and the command must say so
         log.warning("Could not store this run's health: %s", cause_of(error))
 
@@ -76,7 +85,7 @@ def _write_tables(run: Run, lists: Lists) -> None:
     names = (RECOMMENDATIONS, *(own.mode for own in lists.further))
     places = ", ".join(run.warehouse.table(name).location for name in names)
     try:
-        write_tables(run.registry)
+        write_tables(run.registry, few_changes=bool(lists.layers))
     except Exception:
         log.error(
             "Model %s is current, but %s may not show it yet. Run again.", lists.model, places

@@ -19,6 +19,7 @@ from hashrec_spark.api import (
     showing,
     training,
 )
+from hashrec_spark.api.check.command import check
 from hashrec_spark.api.options import require_effect
 from hashrec_spark.api.run import Run
 from hashrec_spark.config import load_config, validated
@@ -68,6 +69,11 @@ class BatchRecommender:
     def run(self, interactions: DataFrame | Location | None = None, **settings: Any) -> DataFrame:
         """Ingest, train and publish, and export if there is a place. Return the lists."""
         return _made(self._perform("run", settings, interactions))
+
+    def check(self, interactions: DataFrame | Location | None = None, **settings: Any) -> str:
+        """Try what would fail late in ``run``. Return the findings, or raise them if any failed."""
+        run = self._run("check", _with(settings, interactions))
+        return check(run.config, self.spark, run.frames)
 
     def ingest(self, interactions: DataFrame | Location | None = None, **settings: Any) -> Ingest:
         return self._perform("ingest", settings, interactions).latest_ingest()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any, Self
@@ -18,13 +18,16 @@ from hashrec_spark.engine.packing import View
 from hashrec_spark.engine.session import shares_local_disk, tuned
 from hashrec_spark.engine.sources import Source
 from hashrec_spark.engine.spaces import Relation
+from hashrec_spark.engine.threads import thread_pool
 from hashrec_spark.errors import ConfigError, StoreError
 from hashrec_spark.families.data import Data, prepare
+from hashrec_spark.layout import USER
 from hashrec_spark.model.format import Stored
 from hashrec_spark.model.model import Model
 from hashrec_spark.tracking import Tracker
 from hashrec_spark.warehouse.batches import read_table, sources_of
 from hashrec_spark.warehouse.block_store import DeltaBlockStore
+from hashrec_spark.warehouse.layers import select_entities
 from hashrec_spark.warehouse.records import Lists, ModelRecord, Verdict
 from hashrec_spark.warehouse.registry import Registry
 from hashrec_spark.warehouse.snapshots import Ingest
@@ -60,8 +63,10 @@ class Run:
         """The model and the lists of this command's earlier stages."""
         self.continued: Lists | None = None
         """The published lists whose rules this command inherits."""
-        self.health: dict[str, float] = {}
-        """The figures of what this command has published."""
+        self.ranked: list[str] | None = None
+        """If set, only these users' lists are made, and the others stay as in ``continued``."""
+        self.health: dict[str, Any] = {}
+        """The row of the table ``health`` for the lists that this command publishes."""
         self.provisional: Record | None = None
         """A record that is dropped if the command fails."""
         self._writes: list[Future[Any]] = []
@@ -74,7 +79,7 @@ class Run:
             self.registry = Registry(self.warehouse)
             self.transaction = Transaction(self.registry, self.id)
             self.engine = stack.enter_context(self.new_engine())
-            self._writer = stack.enter_context(ThreadPoolExecutor(1))
+            self._writer = stack.enter_context(thread_pool(self.spark, 1))
             self._stack = stack.pop_all()
         return self
 
@@ -151,7 +156,7 @@ class Run:
         if self.chosen or model.run_id == self.id or pointer is None:
             return model
         verdicts = [v for v in self.registry.all(Verdict) if v.model == model.id]
-        refused = bool(verdicts and verdicts[-1].refusal)
+        refused = verdicts and verdicts[-1].refusal and self.config.gate.enabled is not False
         waiting = model.id > pointer.id and model.started_from == pointer.model and not refused
         return model if waiting else self.registry.get(ModelRecord, pointer.model)
 
@@ -182,7 +187,7 @@ class Run:
             return sources_of(self.warehouse.table(kind), batches) if batches else []
 
         kinds = ("items", "profiles", "guests")
-        with ThreadPoolExecutor() as pool:  # opening a table is mostly waiting
+        with thread_pool(self.spark) as pool:  # opening a table is mostly waiting
             frames = pool.map(partial(read_table, self.warehouse, ingest), kinds)
             rows, trust = pool.map(sources, ("interactions", "trust"))
         tables = dict(zip(kinds, frames, strict=True))
@@ -190,4 +195,12 @@ class Run:
 
     def stored(self, model: ModelRecord) -> Stored:
         self.settle()
-        return Stored(model, partial(self.warehouse.table("entities").source, [model.id]))
+        return Stored(model, partial(select_entities, self.warehouse, model))
+
+    def counts(self, model: ModelRecord, ingest: Ingest | None = None) -> dict[str, int]:
+        """The entities of that ingest or the model's. An update's ingest has not counted them."""
+        own = self.registry.get(Ingest, model.ingest)
+        return (ingest or own).counts or model.counts or own.counts
+
+    def users(self, ids: Sequence[str]) -> DataFrame:
+        return self.spark.createDataFrame([(text,) for text in ids], f"{USER} string").coalesce(1)

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import cache, partial
 
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
-from hashrec_spark.api import gating, rules
+from hashrec_spark.api import gating, health, rules
 from hashrec_spark.api.run import Run
 from hashrec_spark.config import validated
-from hashrec_spark.core.candidates import Origin
 from hashrec_spark.errors import DataError
 from hashrec_spark.layout import USER
 from hashrec_spark.lists import filters, matches, public
+from hashrec_spark.lists.replacing import replacing
 from hashrec_spark.lists.settings import RecommendSettings
 from hashrec_spark.model.model import Model
 from hashrec_spark.progress import log
-from hashrec_spark.warehouse.lists import ranked_rows, write_lists
+from hashrec_spark.warehouse.lists import laid_over, write_lists
 from hashrec_spark.warehouse.records import Lists, ModelRecord
 from hashrec_spark.warehouse.snapshots import Ingest
 from hashrec_spark.warehouse.versions import new_id
@@ -28,17 +28,24 @@ def recommend(run: Run) -> Lists:
     record, ingest, settings = run.model_to_score(), run.latest_ingest(), run.config.recommend
     rules.check(run, ingest)
     sides = rules.side_inputs(run, ingest.layout, settings, ingest)
-    if run.config.gate.enabled and settings.whole:
+    if settings.whole:
         gating.gate(run)
-    model = _load(run, record, ingest, settings, sides)
-    matches.report(model.data)
-    lists = _store(run, record, ingest, model, settings)
+    whole = cache(partial(_load, run, record, ingest, settings, sides))
+    if run.ranked is None:
+        matches.report(whole().data)
+        lists = _store(run, record, ingest, whole(), settings)
+    else:
+        model = run.trained.get((record.id, ingest.id))
+        if model is None or settings.trending_by:  # what trends is counted over everyone
+            asked = sides | {filters.QUERIES: run.users(run.ranked)}
+            model = _load(run, record, ingest, settings, asked)
+        lists = _store(run, record, ingest, model, settings, run.ranked)
     if not lists.origins:
         run.warehouse.table("lists").drop_versions([lists.id])
         raise DataError("There is nothing to recommend: no query has an eligible item left.")
     if settings.whole:
         modes = dict.fromkeys(settings.publish)
-        further = tuple(_store(run, record, ingest, model, settings.further(m)) for m in modes)
+        further = tuple(_store(run, record, ingest, whole(), settings.further(m)) for m in modes)
         kept = rules.keep_filters(run, sides)
         lists = lists.model_copy(update={"further": further, "filters": kept})
     run.made = lists
@@ -61,8 +68,7 @@ def behind(
 
 def explained(run: Run, lists: Lists, users: Sequence[str]) -> DataFrame:
     """These users' lists again, with reasons, in the ranker's columns. Nothing is stored."""
-    queries = run.spark.createDataFrame([(user,) for user in users], f"{USER} string")
-    model, settings, *tables = behind(run, lists, queries)
+    model, settings, *tables = behind(run, lists, run.users(users))
     explaining = settings.model_copy(update={"explain": True})
     return model.lists(explaining, *tables).rows(model.data).frame()
 
@@ -76,16 +82,24 @@ def _load(
 ) -> Model:
     """A model and an ingest, lined up with each other and with any side inputs."""
     extra, views = filters.side_relations(ingest.layout, settings.mode, sides)
-    if (record.id, ingest.id) in run.trained and set(extra) <= {filters.ALLOW, filters.DENY}:
-        return run.trained[record.id, ingest.id].marking(extra)
+    model = run.trained.get((record.id, ingest.id))
+    if model and not model.amends and set(extra) <= {filters.ALLOW, filters.DENY}:
+        return model.marking(extra)
     return Model.load(lambda *more: run.pack(ingest, *more), run.stored(record), extra, views)
 
 
 def _store(
-    run: Run, record: ModelRecord, ingest: Ingest, model: Model, settings: RecommendSettings
+    run: Run,
+    record: ModelRecord,
+    ingest: Ingest,
+    model: Model,
+    settings: RecommendSettings,
+    only: Sequence[str] | None = None,
 ) -> Lists:
+    """The lists of ``only`` these users are laid over the published ones."""
     version = new_id()
     rows = model.lists(settings, *run.entity_tables(ingest)).rows(model.data)
+    rows = rows if only is None else replacing(rows, model.data.spaces[USER])
     lists = Lists(
         id=version,
         run_id=run.id,
@@ -97,17 +111,15 @@ def _store(
         origins={},
         columns=write_lists(run.warehouse, version, rows, ingest.layout, settings.mode),
     )
-    typed = dict(zip(lists.layout.keys, lists.layout.id_types, strict=True))
-    counts = [F.count_if(F.col("origin") == origin.name).alias(origin.name) for origin in Origin]
-    counts += [F.count_if(public.misfits(key, kind)).alias(key) for key, kind in typed.items()]
-    found = ranked_rows(run.warehouse, lists).agg(*counts).collect()[0]
-    origins = {origin.name: found[origin.name] for origin in Origin if found[origin.name]}
+    lists = health.counted(run, lists, only)
+    if only is not None:
+        assert run.continued
+        log.info("Made the lists of %s users again, and kept the others", f"{len(only):,}")
+        lists = laid_over(run.warehouse, run.continued, lists, len(only))
     log.info(
         "%s%s rows: %s",
         "" if settings.mode == "items" else f"{settings.mode}: ",
-        f"{sum(origins.values()):,}",
-        ", ".join(f"{n:,} {origin}" for origin, n in origins.items()) or "no list has an entry",
+        f"{sum(lists.origins.values()):,}",
+        ", ".join(f"{n:,} {name}" for name, n in lists.origins.items()) or "no list has an entry",
     )
-    id_types = tuple("string" if found[key] else kind for key, kind in typed.items())
-    layout = lists.layout.model_copy(update={"id_types": id_types})
-    return lists.model_copy(update={"layout": layout, "origins": origins})
+    return lists

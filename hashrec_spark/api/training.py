@@ -1,17 +1,14 @@
-"""``hashrec train`` and ``hashrec update``."""
+"""``hashrec train``, and the storing of a model."""
 
 from __future__ import annotations
 
 import hashlib
 import json
 import time
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from hashrec_spark.api.run import FIRST_CHECKPOINT, Run
-from hashrec_spark.config import validated
-from hashrec_spark.errors import ConfigError, DataError, StoreError
 from hashrec_spark.families.choice import family_of
-from hashrec_spark.families.data import INTERACTIONS
 from hashrec_spark.families.settings import ModelSettings
 from hashrec_spark.model.model import Model
 from hashrec_spark.progress import log
@@ -28,7 +25,7 @@ def train(run: Run) -> ModelRecord:
     ingest, current = run.latest_ingest(), run.registry.current_model
     settings = run.config.model_settings(family_of(ingest.layout).settings)
     warm = current if run.config.train.warm_start else None
-    job = _Job(run, ingest, settings, current, "warm" if warm else "fresh", warm)
+    job = Job(run, ingest, settings, current, "warm" if warm else "fresh", warm)
     if finished := job.earlier(ModelRecord):
         return finished
     if checkpoint := job.earlier(Checkpoint):
@@ -40,43 +37,12 @@ def train(run: Run) -> ModelRecord:
 
 def adopt(run: Run, model: Model) -> ModelRecord:
     """Store a model that was trained elsewhere on the rows of the latest ingest."""
-    job = _Job(run, run.latest_ingest(), model.settings, run.registry.current_model, run.id, None)
+    job = Job(run, run.latest_ingest(), model.settings, run.registry.current_model, run.id, None)
     run.chosen = job.store(ModelRecord, model, foreign=True)
     return run.chosen
 
 
-def model_to_update(run: Run, ingest: Ingest) -> ModelRecord:
-    """The current model, if this ingest can update it."""
-    if (current := run.registry.current_model) is None:
-        raise StoreError("There is no current model to update. Start with `hashrec run`.")
-    before = run.registry.get(Ingest, current.ingest).counts[INTERACTIONS]
-    if 2 * (now := ingest.counts[INTERACTIONS]) < before:
-        raise DataError(
-            f"An update needs whole histories, but the input has {now:,} interactions where the "
-            f"model had {before:,}. To add new files to the earlier ones, use --append."
-        )
-    return current
-
-
-def update(run: Run) -> ModelRecord:
-    ingest = run.latest_ingest()
-    current = model_to_update(run, ingest)
-    settings = current.trained_with
-    wanted = validated(type(settings), current.settings | run.config.model, "model")
-    if differing := [key for key, value in wanted if value != getattr(settings, key)]:
-        raise ConfigError(
-            f"An update keeps the current model's settings, and model.{differing[0]} differs. "
-            "Train afresh with `hashrec run`."
-        )
-    job = _Job(run, ingest, settings, current, "update", current)
-    if finished := job.earlier(ModelRecord):
-        return finished
-    model = Model.update(run.data(ingest), run.stored(current))
-    log.info("%s", ", ".join(f"{n:,} {key.replace('_', ' ')}" for key, n in model.figures.items()))
-    return job.finish(model)
-
-
-class _Job:
+class Job:
     """The making of one model."""
 
     def __init__(
@@ -92,7 +58,7 @@ class _Job:
         self.started_from = current.id if current else None
         described = [
             [batch.id for batch in ingest.batches],
-            [ingest.layout.values, ingest.layout.goal],
+            [ingest.layout.values, ingest.layout.goal, ingest.layout.since],
             settings.model_dump(),
             run.config.engine.block_size,
             method,
@@ -117,15 +83,18 @@ class _Job:
             self.run.chosen = found[-1]
         return found[-1] if found else None
 
-    def store(self, kind: type[M], model: Model, foreign: bool = False) -> M:
+    def store(self, kind: type[M], model: Model, foreign: bool = False, **fields: Any) -> M:
         """A ``foreign`` model may have learned users who are forgotten here."""
         run = self.run
+        if not (self.ingest.counts or "counts" in fields):
+            fields["counts"] = model.data.counts
         record = kind(
             **dict(model.describe()),
             run_id=run.id,
             ingest=self.ingest.id,
             started_from=self.started_from,
             fingerprint=self.fingerprint,
+            **fields,
         )
         table = run.warehouse.table("entities")
         run.later(lambda: table.add_version(record.id, model.rows()))
@@ -134,8 +103,8 @@ class _Job:
         run.record(record)
         return record
 
-    def finish(self, model: Model) -> ModelRecord:
-        record = self.run.chosen = self.store(ModelRecord, model)
+    def finish(self, model: Model, **fields: Any) -> ModelRecord:
+        record = self.run.chosen = self.store(ModelRecord, model, **fields)
         self.run.trained[record.id, self.ingest.id] = model
         return record
 
@@ -143,7 +112,7 @@ class _Job:
 class _Checkpoints:
     """Called after each iteration. Saves often enough to matter, and rarely enough not to."""
 
-    def __init__(self, job: _Job) -> None:
+    def __init__(self, job: Job) -> None:
         self.job, self.since, self.cost = job, time.monotonic(), 0.0
 
     def __call__(self, state: Model) -> None:

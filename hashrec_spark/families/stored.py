@@ -3,6 +3,9 @@
 A row of whole numbers is a ``bigint``. Anything else is its little-endian bytes. The description
 that goes with the rows holds the types and the shapes. Large arrays that belong to no entity are
 further rows, with no id, in the space ``SHARED``.
+
+An update of a few users stores only the rows that it changed, with null codes for a user who is
+gone, and its own shared arrays in the space ``RECENT``.
 """
 
 from __future__ import annotations
@@ -15,17 +18,22 @@ import numpy as np
 import pyarrow as pa
 
 from hashrec_spark.arrays import Array
-from hashrec_spark.engine.base import BlockRows
+from hashrec_spark.engine.base import BlockRows, Blocks
 from hashrec_spark.engine.chunks import Chunk
 from hashrec_spark.engine.packing import Entries, Span, route, spans
 from hashrec_spark.engine.sharded import ShardBuilder, Sharded
 from hashrec_spark.engine.sources import Source
 from hashrec_spark.engine.spaces import Relation, Space, read
 from hashrec_spark.families import shared_arrays
-from hashrec_spark.families.base import KNOWN, Parameters
+from hashrec_spark.families.base import CODES, KNOWN, Parameters
 from hashrec_spark.families.data import Data, model_relation
+from hashrec_spark.families.dtmf.amending import amended
 
-SHARED = "shared"
+SHARED, RECENT = "shared", "recent"
+CHANGED = "changed"
+"""The relation of the users whom an update folds in."""
+STATE, WRITTEN, GONE = "state", np.uint8(1), np.uint8(2)
+"""In a model that such an update has made, an array that is 0 for the rows that it left alone."""
 _NUMBER, _PIECE = "piece_number", "piece"
 _PIECES_A_BLOCK = 256
 Description = dict[str, Any]
@@ -37,21 +45,21 @@ Select = Callable[..., Source]
 def describe(model: Parameters) -> Description:
     entities: dict[str, dict[str, Any]] = {}
     for (space, name), rows in model.entities.items():
-        if name != KNOWN:
+        if name not in (KNOWN, STATE):
             entities.setdefault(space, {})[name] = shared_arrays.encode(rows.blank)
     return {"entities": entities, "shared": shared_arrays.describe(model.shared)}
 
 
-def to_rows(data: Data, model: Parameters) -> BlockRows:
+def to_rows(data: Data, model: Parameters, shared_as: str = SHARED) -> BlockRows:
     """``space``, ``id`` and the arrays."""
     arrays = {key: rows for key, rows in model.entities.items() if key[1] != KNOWN}
     ranges = spans(data.spaces.values())
     if count := len(pieces := shared_arrays.to_pieces(model.shared)):
-        arrays[SHARED, _NUMBER] = Sharded.of(data.engine, [np.arange(count)])
-        arrays[SHARED, _PIECE] = Sharded.of(data.engine, [pieces])
+        arrays[shared_as, _NUMBER] = Sharded.of(data.engine, [np.arange(count)])
+        arrays[shared_as, _PIECE] = Sharded.of(data.engine, [pieces])
         starts = range(0, count, _PIECES_A_BLOCK)
-        ranges += [Span(SHARED, at, min(at + _PIECES_A_BLOCK, count)) for at in starts]
-    columns = {name: _is_number(rows.blank) for (_, name), rows in arrays.items()}
+        ranges += [Span(shared_as, at, min(at + _PIECES_A_BLOCK, count)) for at in starts]
+    columns = {n: _is_number(rows.blank) for (_, n), rows in arrays.items() if n != STATE}
     schema = ", ".join(f"`{n}` {'bigint' if number else 'binary'}" for n, number in columns.items())
     rows = partial(_rows, data.spaces, arrays, columns)
     return BlockRows(data.engine.spread(ranges), rows, f"space string, id string, {schema}")
@@ -65,9 +73,10 @@ def relations(select: Select, description: Description) -> dict[str, Relation]:
         )
         for space, own in description["entities"].items()
     }
-    if shared_arrays.piece_count(description["shared"]):
-        pieces = select({_NUMBER: _NUMBER, _PIECE: _PIECE}, space=SHARED)
-        found[model_relation(SHARED)] = Relation(pieces, ())
+    for space in (SHARED, RECENT):
+        if shared_arrays.piece_count(description.get(space, {})):
+            pieces = select({_NUMBER: _NUMBER, _PIECE: _PIECE}, space=space)
+            found[model_relation(space)] = Relation(pieces, ())
     return found
 
 
@@ -96,9 +105,7 @@ def load(data: Data, description: Description, select: Select | None = None) -> 
     for found in blocks.consume(lambda block: block, size):
         for key, part in found.items():
             builders.setdefault(key, ShardBuilder(data.engine)).add(part)
-    size = shared_arrays.piece_count(description["shared"]) * shared_arrays.PIECE_BYTES
-    pieces = filter(None, chunks.map(_pieces, size)) if size else ()
-    shared = shared_arrays.from_pieces(description["shared"], pieces)
+    shared = amended(*(_shared(chunks, s, description.get(s, {})) for s in (SHARED, RECENT)))
     return Parameters({key: builder.finish() for key, builder in builders.items()}, shared)
 
 
@@ -111,8 +118,14 @@ def _is_number(rows: Array) -> bool:
     return rows.ndim == 1 and rows.dtype.kind in "iub"
 
 
-def _pieces(chunk: Chunk) -> tuple[Array, Array] | None:
-    own = chunk.relation == model_relation(SHARED)
+def _shared(chunks: Blocks[Chunk], space: str, described: Description) -> dict[str, Array]:
+    size = shared_arrays.piece_count(described) * shared_arrays.PIECE_BYTES
+    pieces = filter(None, chunks.map(partial(_pieces, space), size)) if size else ()
+    return shared_arrays.from_pieces(described, pieces)
+
+
+def _pieces(space: str, chunk: Chunk) -> tuple[Array, Array] | None:
+    own = chunk.relation == model_relation(space)
     return (chunk.payload[_NUMBER], chunk.payload[_PIECE]) if own else None
 
 
@@ -123,7 +136,7 @@ def _rows(
     span: Span,
 ) -> Iterator[pa.RecordBatch]:
     space, start, stop = span
-    ids = pa.nulls(span.size) if space == SHARED else spaces[space].ids.slice(start, stop)
+    ids = spaces[space].ids.slice(start, stop) if space in spaces else pa.nulls(span.size)
     found = {"space": pa.repeat(space, span.size), "id": ids.cast(pa.string())}
     for name, number in columns.items():
         if (space, name) not in arrays:
@@ -131,7 +144,11 @@ def _rows(
             continue
         rows = arrays[space, name].slice(start, stop)
         found[name] = pa.array(rows.astype(np.int64)) if number else as_bytes(rows)
-    yield pa.RecordBatch.from_pydict(found)
+    states = arrays[space, STATE].slice(start, stop) if (space, STATE) in arrays else None
+    if states is not None:
+        found[CODES] = found[CODES].take(pa.array(np.arange(span.size), mask=states == GONE))
+    batch = pa.RecordBatch.from_pydict(found)
+    yield batch if states is None else batch.filter(pa.array(states > 0))
 
 
 def _entries(spaces: dict[str, Space], chunk: Chunk) -> Iterator[Entries]:

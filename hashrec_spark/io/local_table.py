@@ -27,7 +27,7 @@ from deltalake.transaction import AddAction, create_table_with_add_actions
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
-from pyspark.sql.types import StringType, StructField, StructType
+from pyspark.sql.types import StringType, StructField, StructType, _parse_datatype_string
 
 from hashrec_spark.engine.base import BlockRows
 from hashrec_spark.engine.blobs import map_batches
@@ -38,7 +38,7 @@ from hashrec_spark.errors import StoreError
 from hashrec_spark.io import parquet
 from hashrec_spark.io.table import (
     APPLICATION,
-    NO_STATISTICS,
+    GONE,
     VERSION,
     Table,
     Writable,
@@ -82,10 +82,14 @@ class LocalTable(Table):
             return False
         if (log := self._log()) is None:
             return not any(Path(self.location, "_delta_log").glob("*.json"))
-        protocol = log.protocol()
+        protocol, about = (
+            log.protocol(),
+            json.dumps([log.metadata().configuration, log.schema().to_json()]),
+        )
         return (
             protocol.min_reader_version == 1
-            and protocol.min_writer_version <= 2
+            and protocol.min_writer_version <= 4  # of which only the change feed may be in use
+            and not re.search(r"delta\.(constraints|generationExpression)", about)
             and log.metadata().partition_columns in ([], [VERSION])
             and all(map(_is_plain_file, log.file_uris()))
         )
@@ -151,12 +155,38 @@ class LocalTable(Table):
         log = DeltaTable(self.location)
         log.update({column: "NULL"}, predicate=where, commit_properties=_ONE_TRY())
 
+    def _set(self, properties: Mapping[str, str]) -> None:
+        if (
+            not properties.keys()
+            <= (log := DeltaTable(self.location)).metadata().configuration.keys()
+        ):
+            log.alter.set_table_properties({**properties}, commit_properties=_ONE_TRY())
+
+    def _merge(self, rows: DataFrame, same: str, values: Mapping[str, str]) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            _write_files(Path(folder), rows)
+            changes = pq.read_table(folder)
+        merge = DeltaTable(self.location).merge(
+            changes, same, "other", "own", streamed_exec=True, commit_properties=_ONE_TRY()
+        )
+        merge.when_matched_delete(f"other.{GONE}").when_matched_update({**values})
+        merge.when_not_matched_insert({**values}, f"NOT other.{GONE}").execute()
+
     def _write(
-        self, rows: Writable, mode: str, sequence: int | None = None, version: str | None = None
+        self,
+        rows: Writable,
+        mode: str,
+        sequence: int | None = None,
+        version: str | None = None,
+        properties: Mapping[str, str] | None = None,
     ) -> None:
+        if _is_used(self._log(), sequence):
+            return
         if isinstance(rows, DataFrame) and "timestamp_ntz" in rows.schema.simpleString():
             # Plain tables lack this type.
-            Table(self.spark, self.location, False)._write(rows, mode, sequence, version)
+            Table(self.spark, self.location, False)._write(
+                rows, mode, sequence, version, properties
+            )
             return
         folder = f"{VERSION}={version}/" if version else ""
         schema, written = _write_files(Path(self.location, folder), rows)
@@ -169,8 +199,12 @@ class LocalTable(Table):
             AddAction(folder + name, size, partition, now, True, json.dumps({"numRecords": count}))
             for name, size, count in written
         ]
-        own = Schema.from_json(schema.toNullable().json())
-        self._commit(partial(self._add, files, own, mode, list(partition), sequence))
+        # Any column may come to hold nulls, at any depth.
+        nullable = re.sub(
+            r'"(nullable|containsNull|valueContainsNull)":false', r'"\1":true', schema.json()
+        )
+        own = Schema.from_json(nullable)
+        self._commit(partial(self._add, files, own, mode, list(partition), sequence, properties))
 
     def _add(
         self,
@@ -179,6 +213,7 @@ class LocalTable(Table):
         mode: str,
         partitions: list[str],
         sequence: int | None,
+        configuration: Mapping[str, str] | None,
     ) -> None:
         numbered = [] if sequence is None else [Transaction(APPLICATION, sequence)]
         properties = _ONE_TRY(app_transactions=numbered)
@@ -189,13 +224,13 @@ class LocalTable(Table):
                     schema,
                     files,
                     partition_by=partitions,
-                    configuration=NO_STATISTICS if partitions else None,
+                    configuration=configuration,
                     commit_properties=properties,
                 )
             except DeltaError as error:
                 raise CommitFailedError(error) if self.exists() else error from None
             return
-        if sequence is not None and (log.transaction_version(APPLICATION) or 0) >= sequence:
+        if _is_used(log, sequence):
             return
         if mode == "append":
             self._widen(log, schema)
@@ -210,6 +245,10 @@ class LocalTable(Table):
                 raise StoreError(f"{self.location} has a column {field.name} of another type.")
         if new := [field for field in schema.fields if field.name not in types]:
             log.alter.add_columns(new)
+
+
+def _is_used(log: DeltaTable | None, sequence: int | None) -> bool:
+    return bool(log and sequence and (log.transaction_version(APPLICATION) or 0) >= sequence)
 
 
 def _is_plain_file(path: str) -> bool:
@@ -230,7 +269,9 @@ def _write_files(folder: Path, rows: Writable) -> tuple[StructType, list[parquet
         return from_arrow_schema(rows.schema), parquet.write_file(folder, rows.to_batches())
     if isinstance(rows, BlockRows):
         each = rows.blocks.map(partial(parquet.write_block, folder, rows.function))
-        return cast(StructType, StructType.fromDDL(rows.schema)), list(chain.from_iterable(each))
+        return cast(StructType, _parse_datatype_string(rows.schema)), list(
+            chain.from_iterable(each)
+        )
     written = map_batches(rows, partial(parquet.write_partition, folder), parquet.WRITTEN)
     with unmeasured(rows.sparkSession, rows):
         return rows.schema, [parquet.Written(*row) for row in written.collect()]

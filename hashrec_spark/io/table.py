@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import json
 import re
+import uuid
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, ClassVar, TypeAlias
 
 import pyarrow as pa
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_schema
+from pyspark.sql.types import ArrayType
 
 from hashrec_spark.engine.base import BlockRows
 from hashrec_spark.engine.sources import Source, selected
@@ -21,7 +26,12 @@ VERSION = "version"
 APPLICATION = "hashrec"
 """Whose sequence numbers Delta keeps."""
 NO_STATISTICS = {"delta.dataSkippingNumIndexedCols": "0"}
-"""A version is always read whole, so statistics on its files would only slow the write."""
+OURS = NO_STATISTICS | {"delta.enableDeletionVectors": "false"}
+"""Of a warehouse's new table. Statistics would slow the write, and put ids into the log; a deletion
+vector would leave a forgotten user in the file."""
+FEED = {"delta.enableChangeDataFeed": "true"}
+GONE = "hashrec_gone"
+"""The column of a merge's rows that is true where a row is to be deleted."""
 Writable: TypeAlias = "DataFrame | BlockRows | pa.Table"
 _CONFLICTS = (
     "DELTA_CONCURRENT",
@@ -59,6 +69,13 @@ def digest_matches(text: str) -> str:
     return f"sha2({text}, 256) = other.digest"
 
 
+def _as_frame(spark: SparkSession, rows: pa.Table) -> DataFrame:
+    """A few rows, as one value in the query, for which Spark needs no Python worker."""
+    text = json.dumps(rows.to_pylist(), default=datetime.isoformat)
+    parsed = F.from_json(F.lit(text), ArrayType(from_arrow_schema(rows.schema)))
+    return spark.range(0, 1, 1, 1).select(F.inline(parsed))
+
+
 @dataclass(frozen=True)
 class Table:
     """A Delta table. Those that hold several immutable versions are partitioned by ``version``."""
@@ -85,7 +102,7 @@ class Table:
             rows = self.read()
             return rows if rows.columns else None
         except AnalysisException as error:
-            if error.getCondition() in _ABSENT:
+            if any(f"[{name}]" in str(error) for name in _ABSENT):
                 return None
             raise
 
@@ -112,14 +129,23 @@ class Table:
         return selected(self.read_versions(versions), columns, **equal)
 
     def add_version(self, version: str, rows: Writable) -> None:
-        self._write(rows, "append", version=version)
+        self._write(rows, "append", version=version, properties=OURS)
 
     def append(self, rows: Writable, sequence: int | None = None) -> None:
         """Add rows. With a ``sequence``, do nothing if a write with one as high came first."""
-        self._write(rows, "append", sequence)
+        self._write(rows, "append", sequence, properties=OURS)
 
-    def replace(self, rows: DataFrame, sequence: int | None = None) -> None:
-        self._write(rows, "overwrite", sequence)
+    def replace(self, rows: DataFrame, sequence: int | None = None, feed: bool = False) -> None:
+        """With ``feed``, it is a table of the warehouse that others read, and has a change feed."""
+        self._write(rows, "overwrite", sequence, properties=OURS | FEED if feed else {})
+
+    def merge(self, rows: DataFrame, keys: Sequence[str]) -> None:
+        """Each row takes the place of that with its keys, or is added, or is ``GONE``. The table
+        has a change feed from then on."""
+        values = {quote(name): f"other.{quote(name)}" for name in rows.columns if name != GONE}
+        same = " AND ".join(f"own.{quote(key)} = other.{quote(key)}" for key in keys)
+        self._commit(lambda: self._set(FEED | NO_STATISTICS))
+        self._commit(lambda: self._merge(rows, same, values))
 
     def drop_versions(self, versions: Collection[str]) -> None:
         if versions and self.exists():
@@ -162,19 +188,48 @@ class Table:
     def _blank(self, column: str, where: str) -> None:
         self.spark.sql(f"UPDATE {self.sql_name} SET {column} = NULL WHERE {where}")
 
+    def _set(self, properties: Mapping[str, str]) -> None:
+        shown = self.spark.sql(f"SHOW TBLPROPERTIES {self.sql_name}").collect()
+        if not properties.keys() <= {row[0] for row in shown}:
+            pairs = ", ".join(f"'{key}' = '{value}'" for key, value in properties.items())
+            self.spark.sql(f"ALTER TABLE {self.sql_name} SET TBLPROPERTIES ({pairs})")
+
+    def _merge(self, rows: DataFrame, same: str, values: Mapping[str, str]) -> None:
+        rows.createTempView(view := f"hashrec_{uuid.uuid4().hex}")
+        assigned = ", ".join(f"{name} = {value}" for name, value in values.items())
+        try:
+            self.spark.sql(
+                f"MERGE INTO {self.sql_name} AS own USING {view} AS other ON {same} "
+                f"WHEN MATCHED AND other.{GONE} THEN DELETE "
+                f"WHEN MATCHED THEN UPDATE SET {assigned} "
+                f"WHEN NOT MATCHED AND NOT other.{GONE} "
+                f"THEN INSERT ({', '.join(values)}) VALUES ({', '.join(values.values())})"
+            )
+        finally:
+            self.spark.catalog.dropTempView(view)
+
     def _write(
-        self, rows: Writable, mode: str, sequence: int | None = None, version: str | None = None
+        self,
+        rows: Writable,
+        mode: str,
+        sequence: int | None = None,
+        version: str | None = None,
+        properties: Mapping[str, str] | None = None,
     ) -> None:
+        """``properties`` are those of a new table."""
         if isinstance(rows, pa.Table):
-            rows = self.spark.createDataFrame(rows).coalesce(1)
+            rows = _as_frame(self.spark, rows)
         frame = rows.frame() if isinstance(rows, BlockRows) else rows
-        options = {"mergeSchema" if mode == "append" else "overwriteSchema": "true"}
+        options = {
+            "mergeSchema" if mode == "append" else "overwriteSchema": "true",
+            **(properties or {}),
+        }
         if sequence is not None:
             options |= {"txnAppId": APPLICATION, "txnVersion": str(sequence)}
 
         def save(part: DataFrame) -> None:
             writer = part.write.format("delta").mode(mode).options(**options)
-            writer = writer.partitionBy(VERSION).options(**NO_STATISTICS) if version else writer
+            writer = writer.partitionBy(VERSION) if version else writer
             (writer.saveAsTable if self.in_catalog else writer.save)(self.location)
 
         if version:

@@ -17,6 +17,7 @@ from hashrec_spark.engine.sharded import Sharded
 from hashrec_spark.engine.spaces import Space
 from hashrec_spark.errors import DataError
 from hashrec_spark.families.data import Data
+from hashrec_spark.families.stored import CHANGED
 from hashrec_spark.kernels.grouping import Merge, group
 from hashrec_spark.kernels.selection import Caps
 from hashrec_spark.lists import tables
@@ -113,7 +114,8 @@ def _segments(data: Data, rules: Shared[Rules], profiles: DataFrame) -> Segments
         known = [distinct.setdefault(segment, len(distinct)) for segment in segments]
         numbers[users] = np.array(known, np.int32)[places]
     for pair, (column, values) in enumerate(columns.items()):
-        if not any(segment[pair] for segment in distinct):
+        # An update's few users may all lack one.
+        if not (space.has(CHANGED) or any(segment[pair] for segment in distinct)):
             raise DataError(
                 f"recommend.match: no profile has a `{column}` that any item has. The items have "
                 f"{', '.join(map(repr, list(values)[:3])) or 'no values'}; case and blanks matter."

@@ -41,16 +41,20 @@ def selected(
     """What ``lists.rules.from_tables`` reads of each table. This runs no job."""
     if not settings.rules:
         return None, None
+    rows = of_items(settings, items)
+    if not settings.match:
+        return rows, None
+    profiles = _given(profiles, "profiles", "match")
+    return rows, _with_id(profiles, _values(profiles, settings.match, "match", "match"))
+
+
+def of_items(settings: RecommendSettings, items: DataFrame | None) -> DataFrame:
+    """``id`` as text, and each item's value under each rule. There must be one."""
     items = _given(items, "items", settings.rules[0])
     columns = [_evaluated(items, name, *rule) for name, rule in _expressions(settings).items()]
     columns += _values(items, settings.max_per, "max_per", "cap")
     columns += _values(items, [settings.group] if settings.group else [], "group", "group")
-    columns += _values(items, settings.match.values(), "match", "match")
-    if not settings.match:
-        return _with_id(items, columns), None
-    profiles = _given(profiles, "profiles", "match")
-    own = _values(profiles, settings.match, "match", "match")
-    return _with_id(items, columns), _with_id(profiles, own)
+    return _with_id(items, columns + _values(items, settings.match.values(), "match", "match"))
 
 
 def trending_columns(

@@ -64,8 +64,8 @@ def write(
         )
     if not within(model.parameters.shared, SOLVER):
         raise ConfigError(
-            "This model is from a release that could not serve. Run `hashrec run` or "
-            "`hashrec update`, and export again."
+            "This model is from a release that could not serve. Run `hashrec run`, and export "
+            "again."
         )
     side, space = item_side(model.data, model.parameters, model.settings), model.data.spaces[ITEM]
     ids, order = space.ids.whole(), filters.listed_order(space, side.arrays[LIKES])

@@ -6,14 +6,17 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+from hashrec_spark.arrays import Array
 from hashrec_spark.engine.base import BlockRows
 from hashrec_spark.engine.packing import View
 from hashrec_spark.engine.spaces import Relation
 from hashrec_spark.errors import StoreError
-from hashrec_spark.families import stored
+from hashrec_spark.families import shared_arrays, stored
 from hashrec_spark.families.base import Parameters, Trainer, train
 from hashrec_spark.families.choice import family_of
 from hashrec_spark.families.data import Data
+from hashrec_spark.families.dtmf.partial_update import fold_in_some
+from hashrec_spark.families.dtmf.settings import DTMFSettings
 from hashrec_spark.families.settings import ModelSettings
 from hashrec_spark.layout import Layout
 from hashrec_spark.lists.lists import Lister
@@ -35,6 +38,8 @@ class Model:
     parameters: Parameters
     settings: ModelSettings
     figures: dict[str, Any] = field(default_factory=dict)
+    amends: tuple[stored.Description, dict[str, Array]] | None = None
+    """After ``update_some``: how the earlier model is stored, and the shared arrays on top."""
 
     @classmethod
     def fit(
@@ -65,6 +70,22 @@ class Model:
         return cls(data, fitted.parameters, settings, fitted.figures)
 
     @classmethod
+    def update_some(
+        cls,
+        pack: Pack,
+        earlier: Stored,
+        extra: Mapping[str, Relation],
+        views: Mapping[str, View] | None = None,
+    ) -> Model:
+        """Fold in the users of the relation ``stored.CHANGED``, and any new items. Its ``rows``
+        replace those of the same ids among the earlier model's."""
+        model = cls.load(pack, earlier, extra, views)
+        assert isinstance(model.settings, DTMFSettings)
+        fitted, recent = fold_in_some(model.data, model.settings, model.parameters)
+        amends = earlier.description.arrays, recent
+        return cls(model.data, fitted.parameters, model.settings, fitted.figures, amends)
+
+    @classmethod
     def load(
         cls,
         pack: Pack,
@@ -83,16 +104,23 @@ class Model:
         return self.data.layout
 
     def describe(self) -> Description:
+        if self.amends:
+            arrays = self.amends[0] | {stored.RECENT: shared_arrays.describe(self.amends[1])}
+        else:
+            arrays = stored.describe(self.parameters)
         return Description(
             family=family_of(self.layout).name,
             settings=self.settings.model_dump(),
             layout=self.layout,
-            arrays=stored.describe(self.parameters),
+            arrays=arrays,
             figures=self.figures,
         )
 
     def rows(self) -> BlockRows:
         """What is stored with ``describe``."""
+        if self.amends:
+            changes = replace(self.parameters, shared=self.amends[1])
+            return stored.to_rows(self.data, changes, stored.RECENT)
         return stored.to_rows(self.data, self.parameters)
 
     def marking(self, relations: Mapping[str, Relation]) -> Model:

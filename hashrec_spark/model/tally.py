@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,15 +13,19 @@ import pyarrow.compute as pc
 from hashrec_spark.arrays import Array
 from hashrec_spark.kernels.bits import hash_ids
 
+INTEGERS = {"tinyint": pa.int8(), "smallint": pa.int16(), "int": pa.int32(), "bigint": pa.int64()}
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Tally(NamedTuple):
     """Of some rows of one set of lists. Those of its parts add, wherever the rows were cut."""
 
+    origins: Counter[str]
     lists: int
     full: int
     """The lists that have all ``k`` items."""
+    misfits: set[str]
+    """The id columns that hold an id which their type of integer cannot."""
     counts: pa.Table
     """``item``, and ``count``: the number of lists that hold it."""
     sample: Array
@@ -28,20 +33,28 @@ class Tally(NamedTuple):
 
 
 def tally(
-    label: int, k: int, share: float, batches: Iterable[pa.RecordBatch]
+    label: int,
+    k: int,
+    types: Sequence[str],
+    share: float | None,
+    batches: Iterable[pa.RecordBatch],
 ) -> Iterator[tuple[int, Tally]]:
-    """A batch has a query's columns, the item and the rank. A ``share`` of queries is sampled."""
-    if parts := [_of(k, share, batch) for batch in batches if len(batch)]:
+    """A batch has a query's columns and the item, of these SQL ``types``, then the rank and the
+    origin. A ``share`` of the queries is sampled. With none, the items are not counted either."""
+    if parts := [_of(k, types, share, batch) for batch in batches]:
         yield label, total(parts)
 
 
 def total(parts: Iterable[Tally]) -> Tally:
-    lists, full, counts, samples = zip(*parts, strict=True)
+    origins, lists, full, misfits, counts, samples = zip(NOTHING, *parts, strict=True)
     summed = pa.concat_tables(counts).group_by("item", use_threads=False)
     found = summed.aggregate([("count", "sum")]).select(["item", "count_sum"])
-    return Tally(
-        sum(lists), sum(full), found.rename_columns(["item", "count"]), np.concatenate(samples)
-    )
+    counted = sum(origins, Counter[str]()), sum(lists), sum(full), set[str]().union(*misfits)
+    return Tally(*counted, found.rename_columns(["item", "count"]), np.concatenate(samples))
+
+
+_NO_COUNTS = pa.schema({"item": pa.large_string(), "count": pa.int64()}).empty_table()
+NOTHING = Tally(Counter(), 0, 0, set(), _NO_COUNTS, np.empty((0, 3), np.uint64))
 
 
 def concentration(counts: Array, catalogue: int) -> float:
@@ -62,12 +75,28 @@ def changes(now: Array, before: Array) -> tuple[float, float] | None:
     return len(changed) / len(np.unique(now[:, 0])), float(np.mean(~np.isin(pairs, earlier)))
 
 
-def _of(k: int, share: float, batch: pa.RecordBatch) -> Tally:
-    *sources, items = (column.cast(pa.large_string()) for column in batch.columns[:-1])
-    ranks, queries = np.asarray(batch.columns[-1]), np.zeros(len(batch), np.uint64)
+def _of(k: int, types: Sequence[str], share: float | None, batch: pa.RecordBatch) -> Tally:
+    batch = batch.filter(pc.greater(batch["rank"], 0))
+    ranks, names = np.asarray(batch["rank"]), pc.value_counts(batch["origin"]).flatten()
+    origins = Counter(dict(zip(*(own.to_pylist() for own in names), strict=True)))
+    typed = zip(batch.schema.names, types, strict=False)
+    misfits = {key for key, kind in typed if kind in INTEGERS and not _fit(batch[key], kind)}
+    found = Tally(origins, int((ranks == 1).sum()), int((ranks == k).sum()), misfits, *NOTHING[-2:])
+    if share is None or not len(batch):
+        return found
+    *sources, items = (column.cast(pa.large_string()) for column in batch.columns[:-2])
+    queries = np.zeros(len(batch), np.uint64)
     for column in sources:
         queries = queries * _MIX + hash_ids(column)
     rows = np.flatnonzero(queries <= np.uint64(min(int(share * 2**64), 2**64 - 1)))
     sample = queries[rows], hash_ids(items.take(rows)), ranks[rows].astype(np.uint64)
     counts = pa.table(pc.value_counts(items).flatten(), ["item", "count"])
-    return Tally(int((ranks == 1).sum()), int((ranks == k).sum()), counts, np.stack(sample, axis=1))
+    return found._replace(counts=counts, sample=np.stack(sample, axis=1))
+
+
+def _fit(ids: pa.Array, kind: str) -> bool:
+    """`007` is a number too, but would not come back as it is."""
+    try:
+        return bool(ids.cast(INTEGERS[kind]).cast(ids.type).equals(ids))
+    except pa.ArrowInvalid:
+        return False

@@ -15,11 +15,12 @@ from pyspark.sql import DataFrame
 
 from hashrec_spark.engine.base import BlockRows
 from hashrec_spark.engine.sources import selected
-from hashrec_spark.layout import LIST_COLUMNS, Layout, key_columns
+from hashrec_spark.layout import LIST_COLUMNS, USER, Layout, key_columns
 from hashrec_spark.lists import filters, public
 from hashrec_spark.lists.settings import RecommendSettings
 from hashrec_spark.warehouse.batches import read_table
 from hashrec_spark.warehouse.forgotten import OTHER
+from hashrec_spark.warehouse.layers import MOST_USERS, beneath, joined, layered
 from hashrec_spark.warehouse.records import Lists
 from hashrec_spark.warehouse.registry import Registry
 from hashrec_spark.warehouse.snapshots import Ingest
@@ -40,13 +41,29 @@ def write_lists(
     return dict(zip(names, (name for name, _ in fields), strict=True))
 
 
+def laid_over(warehouse: Warehouse, earlier: Lists, lists: Lists, count: int) -> Lists:
+    """``lists`` are those of ``count`` users, and everyone else keeps theirs."""
+    table, replaced = warehouse.table("lists"), earlier.replaced
+    # Joining all layers writes every list, so it waits until about as many have been replaced.
+    if replaced > min(sum(earlier.origins.values()) // earlier.settings["k"], MOST_USERS):
+        whole = joined(table, earlier.stack, [USER])
+        return lists.model_copy(update={"layers": (whole,), "replaced": count})
+    layers = beneath(table, earlier.stack, [USER])
+    return lists.model_copy(update={"layers": layers, "replaced": replaced + count})
+
+
 def stored_columns(lists: Lists) -> dict[str, str]:
     """What ``Table.source`` needs in order to give the ranker's columns back."""
     return lists.columns or {name: name for name in (*lists.layout.keys, *LIST_COLUMNS)}
 
 
+def stored_rows(warehouse: Warehouse, lists: Lists) -> DataFrame:
+    """The entries, in the table's columns. Rank 0 only marks a list that an update has replaced."""
+    return layered(warehouse.table("lists"), lists.stack, [USER]).where("rank > 0")
+
+
 def ranked_rows(warehouse: Warehouse, lists: Lists) -> DataFrame:
-    return selected(warehouse.table("lists").read_version(lists.id), stored_columns(lists))
+    return selected(stored_rows(warehouse, lists), stored_columns(lists))
 
 
 def read_lists(registry: Registry, lists: Lists, labelled: bool = False) -> DataFrame:

@@ -3,13 +3,23 @@
 from __future__ import annotations
 
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import Field
 
 from hashrec_spark.layout import Layout
 from hashrec_spark.model.format import Description
 from hashrec_spark.warehouse.versions import Record
+
+
+class Scores(NamedTuple):
+    """NDCG@10 on the held-out rows of some users, with the standard errors."""
+
+    ndcg: float
+    popularity: float
+    users: int
+    error: float = 0
+    error_against_popularity: float = 0
 
 
 class ModelRecord(Record, Description):
@@ -19,6 +29,12 @@ class ModelRecord(Record, Description):
     """The model that was current when training began."""
     fingerprint: str
     """Equal for two models of the same ingest, settings and starting point."""
+    layers: tuple[str, ...] = ()
+    """The versions of ``entities`` beneath its own, if an update stored only what it changed."""
+    counts: dict[str, int] = Field(default_factory=dict)
+    """How many entities of each kind it has, where its ingest does not say."""
+    trained: Scores | None = None
+    """Of an update: what the training that it goes back to scored."""
 
     @property
     def needs(self) -> set[str]:
@@ -26,7 +42,7 @@ class ModelRecord(Record, Description):
 
     @property
     def versions(self) -> dict[str, list[str]]:
-        return {"entities": [self.id]}
+        return {"entities": [*self.layers, self.id]}
 
 
 class Checkpoint(ModelRecord):
@@ -60,6 +76,16 @@ class Lists(Record):
     """The version of the table ``filters`` for each filter that was given as a DataFrame."""
     further: tuple[Lists, ...] = ()
     """Those that ``recommend.publish`` names."""
+    layers: tuple[str, ...] = ()
+    """The versions of ``lists`` beneath its own, if an update made only some users' lists."""
+    replaced: int = 0
+    """How many lists the layers above the first hold."""
+    full: int = 0
+    """How many lists have all ``k`` entries."""
+
+    @property
+    def stack(self) -> tuple[str, ...]:
+        return *self.layers, self.id
 
     @property
     def mode(self) -> str:
@@ -71,7 +97,7 @@ class Lists(Record):
 
     @property
     def versions(self) -> dict[str, list[str]]:
-        own = [lists.id for lists in (self, *self.further)]
+        own = [*self.stack, *(lists.id for lists in self.further)]
         return {"lists": own, "filters": list(self.filters.values())}
 
 

@@ -4,9 +4,8 @@ import pandas as pd
 from pyspark.sql import functions as F
 
 from hashrec_spark.evaluation import generated
-from hashrec_spark.warehouse.records import Lists, ModelRecord, Verdict
+from hashrec_spark.warehouse.records import Lists, ModelRecord
 from hashrec_spark.warehouse.snapshots import Ingest
-from tests.api.conftest import QUICK
 from tests.support import SIZE
 
 NEWCOMER = {"user": [900] * 4, "item": [0, 4, 8, 12], "rating": [5] * 4}
@@ -40,6 +39,7 @@ def test_update_rollback_and_prune(first_night, second_night, capsys):
 def test_an_update_from_part_of_the_history_is_refused(first_night, second_night):
     day = second_night.write("day.csv", second_night.ratings[:100])
     said = second_night.fails("update", "--interactions", day)
+    assert "100 rows, and had 8,000" in said
     assert "--append" in said
     assert second_night.registry().records == first_night.registry().records
 
@@ -88,19 +88,6 @@ def test_failed_and_refused_runs_leave_yesterday_alone(first_night, second_night
     assert export.read_text() == "yesterday"
     assert site.registry().current == first_night.registry().current
     assert site.current().equals(first_night.lists)
-
-
-def test_the_gate_compares_with_the_current_model(second_night):
-    site, registry = second_night, second_night.registry()
-    registry.add(
-        Verdict(run_id="x", model=registry.current.model, score=0.99, popularity=0, refusal=None)
-    )
-    site("train", *QUICK, "--run-id", "next")
-    assert "below the current model's 0.99" in site.fails("gate", "--run-id", "next")
-    site("gate", "--run-id", "next", "--set", "gate.max_drop=0.99")
-    verdict = site.registry().all(Verdict)[-1]
-    assert verdict.refusal is None
-    assert verdict.score > verdict.popularity > 0
 
 
 def test_filters_in_a_run_give_the_lists_of_a_separate_recommend(site):

@@ -86,7 +86,7 @@ def test_a_run_that_loses_the_pointer_exports_nothing_and_undoes_no_rule(second_
     export.write_text("yesterday")
     slow = site.registry()
     after(scoring, "write_lists", lambda: site("recommend", "--k", 2))
-    assert "Nothing was published" in site.fails("update", "--export", export)
+    assert "Nothing was published" in site.fails("update", "--k", 3, "--export", export)
     assert [(path.name, path.read_text()) for path in export.parent.iterdir()] == [
         ("recs.csv", "yesterday")
     ]

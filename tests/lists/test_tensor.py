@@ -64,7 +64,7 @@ def test_hamming_lists_follow_equation_3(objective, sizes, bits):
 
 
 def test_the_papers_rerank_is_its_relaxed_prediction():
-    fit = Fit(ROWS, objective="paper", iterations=3)
+    fit = Fit(ROWS, objective="paper", mu=0.25, iterations=3)
     for query, own in fit.lists(queries=ROWS[:10, :2], k=TARGETS, exclude_seen=False).items():
         targets, scores, _ = map(list, zip(*own, strict=True))
         assert scores == pytest.approx(agreement(fit, query, binary=False)[targets], abs=0.005)

@@ -15,9 +15,11 @@ LISTS = st.dictionaries(
 
 def tallied(lists, share=1):
     """In parts of two rows, which cut lists apart."""
-    rows = [(u, item, n + 1) for u, own in lists.items() for n, item in enumerate(own)]
-    table = pa.table(list(zip(*rows, strict=True)), ["user", "item", "rank"])
-    return total(part for batch in table.to_batches(2) for _, part in tally(0, 3, share, [batch]))
+    rows = [(u, item, n + 1, "model") for u, own in lists.items() for n, item in enumerate(own)]
+    table = pa.table(list(zip(*rows, strict=True)), ["user", "item", "rank", "origin"])
+    return total(
+        part for batch in table.to_batches(2) for _, part in tally(0, 3, (), share, [batch])
+    )
 
 
 @given(LISTS, LISTS)

@@ -58,6 +58,8 @@ class Alternation:
         self.readers = {s: RowReader(s, settings, data.spaces[s.space].hashes) for s in self.pairs}
         self.arrays = dict(packed.arrays)
         self.moments: dict[Side, Moments] = {}
+        self.user_gram = np.empty(0)
+        """Of their factors, which an update needs in order to place a new item."""
         self.embedding: Embedding | None = None
         self.chosen: dict[Side, Chooser] = {}
         """Which rows of a side may change, if not all."""
@@ -176,6 +178,8 @@ class Alternation:
                 self.arrays[key].release()
             self.arrays[key] = builder.finish()
         self.moments |= moments
+        if USERS in moments and not discrete:
+            self.user_gram = moments[USERS].gram
         return figures
 
     def _bytes(self, sides: Iterable[Side]) -> int:

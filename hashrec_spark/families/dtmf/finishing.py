@@ -25,6 +25,7 @@ from hashrec_spark.families.dtmf.survey import Survey
 from hashrec_spark.kernels.columns import NEW
 from hashrec_spark.layout import ITEM, USER
 
+USER_GRAM = "user_gram"
 _USERS_AT_ONCE = 4096
 
 
@@ -43,6 +44,7 @@ def finished(
         entities[USER, CODES] = Sharded.of(data.engine, codes)
         side.release()
     shared, details = shared | prefixed(state.solver()._asdict(), SOLVER), details | {LIFT: 0}
+    shared[USER_GRAM] = state.user_gram
     if within(shared, NETWORKS):
         tables = item_tables.build(data, state.packed.survey, attributes, None)
         with one_thread():
@@ -52,11 +54,11 @@ def finished(
         shared |= prefixed(tables.arrays(), TABLES)
         if tables.features[:, NEW].any():
             arrays["hashes"] = data.spaces[ITEM].hashes.whole()
-            details[LIFT] = _lift(ItemSide(shared | arrays, details), state.packed.survey)
+            details[LIFT] = lift(ItemSide(shared | arrays, details), state.packed.survey)
     return Parameters(entities, shared | {DETAILS: as_details(details)})
 
 
-def _lift(side: ItemSide, survey: Survey) -> float:
+def lift(side: ItemSide, survey: Survey) -> float:
     with one_thread():
         factors, seen = side.factors(survey.sample)
         nothing = Csr.empty(len(factors))

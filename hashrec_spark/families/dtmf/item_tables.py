@@ -24,7 +24,7 @@ from hashrec_spark.kernels.grouping import Merge, group
 from hashrec_spark.kernels.timeline import AGE, DISLIKE, DISLIKES, LIKE, USERS
 from hashrec_spark.layout import ITEM, USER
 
-_RECIPES = [Recipe(by_length=0.6, by_row=0.7, by_column=0.3), Recipe(ordered=True, by_column=0.45)]
+RECIPES = [Recipe(by_length=0.6, by_row=0.7, by_column=0.3), Recipe(ordered=True, by_column=0.45)]
 # Both tables together have this many entries for each that a user may read, within two bounds.
 _ENTRIES_A_READ, _FEWEST_ENTRIES, _MOST_ENTRIES, _WIDEST = 1200, 2e6, 5e6, 400
 _LEAST_SEGMENT, _EVENTS_A_TRAIT = 20, 50
@@ -61,16 +61,11 @@ def build(data: Data, survey: Survey, attributes: Csr, holdout: Holdout | None) 
     """``attributes`` are the items' TF-IDF rows."""
     size = len(data.spaces[ITEM])
     visible = Visible(survey.reading, holdout, data.spaces[USER].hashes, data.spaces[ITEM].hashes)
-    tallies = np.zeros((size, timeline.TALLIES), np.float32)
-    count = partial(_tally, visible, survey.now_under(holdout), survey.span, size)
-    for own in data.blocks.map(count, tallies.nbytes * data.blocks.count):
-        ages = np.maximum(tallies[:, AGE], own[:, AGE])
-        tallies += own
-        tallies[:, AGE] = ages
+    tallies = tallied(data, visible, survey.now_under(holdout), survey.span)
     users = tallies[:, USERS]
     new = (attributes.lengths > 0) & (users + tallies[:, DISLIKES] == 0)
-    recipes = _RECIPES[: 1 + survey.timed]
-    read = partial(_histories, visible, survey)
+    recipes = RECIPES[: 1 + survey.timed]
+    read = partial(histories, visible, survey)
     entries = min(max(_ENTRIES_A_READ * survey.reads, _FEWEST_ENTRIES), _MOST_ENTRIES)
     widths = _widths(users, entries / len(recipes))
     paired = cooccurrence.tables(data.engine, data.blocks, read, recipes, users, widths)
@@ -82,6 +77,17 @@ def build(data: Data, survey: Survey, attributes: Csr, holdout: Holdout | None) 
         content.by_attribute(attributes, users, new),
         *_segments(data, visible, survey.traits),
     )
+
+
+def tallied(data: Data, visible: Visible, now: int, span: float) -> Array:
+    """``kernels.timeline.tally`` over all blocks."""
+    tallies = np.zeros((len(data.spaces[ITEM]), timeline.TALLIES), np.float32)
+    count = partial(_tally, visible, now, span, len(tallies))
+    for own in data.blocks.map(count, tallies.nbytes * data.blocks.count):
+        ages = np.maximum(tallies[:, AGE], own[:, AGE])
+        tallies += own
+        tallies[:, AGE] = ages
+    return tallies
 
 
 def _widths(users: Array, entries: float) -> Array:
@@ -100,7 +106,7 @@ def _tally(visible: Visible, now: int, span: float, size: int, block: Block) -> 
     return timeline.tally(events, history.times, kinds, now, span, size)
 
 
-def _histories(visible: Visible, survey: Survey, block: Block) -> list[Histories]:
+def histories(visible: Visible, survey: Survey, block: Block) -> list[Histories]:
     history, seeds = visible(block), visible.user_hashes.slice(*block.span[1:])
     history = history.where(visible.reading.kinds_of(history) != DISLIKE)
     distinct = history.where(timeline.last_of_each(history.entries))

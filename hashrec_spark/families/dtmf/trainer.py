@@ -17,7 +17,7 @@ from hashrec_spark.families.base import CODES, LIKES, Parameters, Step, Trainer
 from hashrec_spark.families.data import INTERACTIONS, TRUST, Data
 from hashrec_spark.families.dtmf import blending, item_tables, starts
 from hashrec_spark.families.dtmf.alternation import Alternation
-from hashrec_spark.families.dtmf.finishing import finished
+from hashrec_spark.families.dtmf.finishing import USER_GRAM, finished
 from hashrec_spark.families.dtmf.item_side import (
     DETAILS,
     as_details,
@@ -107,7 +107,7 @@ class DTMFTrainer(Trainer):
             shared[SCALE] = np.array([values.least, values.greatest])
         if self.done < self.total:
             shared |= {"done": np.array([self.done]), "objective": np.array([self.last])}
-            return Parameters(dict(state.arrays), shared)
+            return Parameters(dict(state.arrays), shared | {USER_GRAM: state.user_gram})
         if not self.settings.relaxed_iterations:
             arrays = {k: rows for k, rows in state.arrays.items() if not k[1].endswith(FACTORS)}
             return Parameters(arrays, shared)
@@ -130,6 +130,7 @@ class DTMFTrainer(Trainer):
         if self.discrete:
             state.arrays |= {s.key(False): checkpoint.entities[s.key(False)] for s in state.pairs}
         state.embedding = embedding_of(checkpoint)
+        state.user_gram = shared.get(USER_GRAM, state.user_gram)
         self.learned = prefixed(within(shared, NETWORKS), NETWORKS)
         self.figures = details_of(checkpoint).get("blend", {})
         state.holding_out &= not self.learned

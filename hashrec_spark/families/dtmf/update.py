@@ -34,7 +34,7 @@ def fold_in(data: Data, settings: DTMFSettings, model: Parameters) -> Fitted:
     codes = state.rows_in(model, discrete=True)
     if set(codes) != set(state.pairs):
         raise DataError("The current model was trained without trust. Train afresh to add it.")
-    _require_known_items(state.arrays[ITEM, LIKES].whole(), model.entities[ITEM, KNOWN].whole())
+    require_known_items(state.arrays[ITEM, LIKES].whole(), model.entities[ITEM, KNOWN].whole())
     changed, figures = {}, {}
     for side in state.pairs:
         now, then = state.arrays[side.history], model.entities[side.history]
@@ -70,7 +70,7 @@ def fold_in(data: Data, settings: DTMFSettings, model: Parameters) -> Fitted:
     return Fitted(finished(state, model.shared, details, attributes), figures)
 
 
-def _require_known_items(likes: Array, known: Array) -> None:
+def require_known_items(likes: Array, known: Array) -> None:
     """New rows are placed among the known ones, so those must hold most of the likes."""
     if (share := likes[~known].sum() / max(likes.sum(), 1)) > 0.5:
         raise DataError(
