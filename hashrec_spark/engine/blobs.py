@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial, reduce
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from hashrec_spark.engine.base import Reader
+from hashrec_spark.engine.tasks import cut_task_overhead
 
 SCHEMA = "blob binary"
 
@@ -19,9 +21,7 @@ def map_batches(
     """``mapInArrow``, which by itself would take a dot in a column's name for a path."""
     names = frame.columns
     plain = frame.toDF(*(f"c{number}" for number in range(len(names))))
-    return plain.mapInArrow(
-        lambda own: function(pa.record_batch(b.columns, names) for b in own), schema
-    )
+    return plain.mapInArrow(partial(_renamed, function, names), schema)
 
 
 def scan(sources: Sequence[tuple[DataFrame, Reader[Any]]]) -> DataFrame:
@@ -35,12 +35,39 @@ def stream(frame: DataFrame) -> Iterator[pa.RecordBatch]:
     return (pickle.loads(row[0]) for row in rows)
 
 
+def dumps(value: object) -> bytes:
+    return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+
+
+def fragments(value: object, size: int) -> Iterator[bytes]:
+    """A value's pickle in pieces of at most ``size`` bytes, and then an empty one."""
+    blob = dumps(value)
+    return (blob[start : start + size] for start in range(0, len(blob) + size, size))
+
+
 def unpickled(batches: Iterable[pa.RecordBatch]) -> Iterator[Any]:
+    """The values whose ``fragments`` are the rows of these batches."""
+    blob = bytearray()
     for batch in batches:
-        for blob in batch.column("blob"):
-            yield pickle.loads(blob.as_buffer())
+        column = batch.column("blob").cast(pa.large_binary())
+        offsets = np.frombuffer(column.buffers()[1], np.int64, len(column) + 1, 8 * column.offset)
+        data, start = memoryview(column.buffers()[2] or b""), offsets[0]
+        for end in offsets[1:][np.diff(offsets) == 0]:
+            blob += data[start:end]
+            yield pickle.loads(blob)
+            blob, start = bytearray(), end
+        blob += data[start : offsets[-1]]
+
+
+def _renamed(
+    function: Callable[..., Iterator[pa.RecordBatch]],
+    names: list[str],
+    batches: Iterable[pa.RecordBatch],
+) -> Iterator[pa.RecordBatch]:
+    yield from function(pa.record_batch(batch.columns, names) for batch in batches)
+    cut_task_overhead()
 
 
 def _pickled(read: Reader[Any], batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     for value in read(iter(batches)):
-        yield pa.RecordBatch.from_pydict({"blob": [pickle.dumps(value, pickle.HIGHEST_PROTOCOL)]})
+        yield pa.RecordBatch.from_pydict({"blob": [dumps(value)]})

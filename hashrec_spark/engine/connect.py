@@ -1,34 +1,26 @@
-"""The engine on Spark Connect: blocks are rows of a table, mapped with ``mapInArrow``.
-
-There are no broadcasts, so shared values travel inside the function, and so inside one request.
-"""
+"""The engine on Spark Connect: blocks are rows of a table, mapped with ``mapInArrow``."""
 
 from __future__ import annotations
 
-import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property, partial
-from itertools import groupby
-from operator import itemgetter
-from typing import Any, Generic, Protocol, cast
+from dataclasses import replace
+from functools import cached_property, partial, reduce
+from typing import Any, Protocol, cast
 
 import pyarrow as pa
-from pyspark import cloudpickle
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from hashrec_spark.engine import blobs
-from hashrec_spark.engine.base import Blocks, Engine, R, Reader, Shared, T, one_thread
+from hashrec_spark.engine import blobs, shipping
+from hashrec_spark.engine.base import Blocks, Engine, Labels, R, Reader, T
 from hashrec_spark.engine.settings import EngineSettings
+from hashrec_spark.engine.shipping import OWN, SCHEMA, Pickled, Shipment, integers
 from hashrec_spark.engine.sources import Source
-from hashrec_spark.errors import ConfigError
+from hashrec_spark.engine.tasks import Task
 
-MODEL_MB = 80
-"""Leaves room in a request for the codes and the fallbacks, which come later."""
-REQUEST_MB = 120
-"""Spark Connect takes 128."""
-_SCHEMA = "number int, blob binary"
-Numbered = Iterable[tuple[int, Any]]
+MOST_SHARED_USERS = 250_000
+"""Whatever is shared crosses the network to the client and back, in every iteration."""
+_FRAGMENT = 2**23
 
 
 class BlockStore(Protocol):
@@ -47,135 +39,153 @@ class ConnectEngine(Engine):
     ) -> None:
         super().__init__(settings)
         self.spark, self.store = spark, store
+        self.most_shared_users = min(self.most_shared_users, MOST_SHARED_USERS)
         if store:
             self.held.add(store)
 
-    def share(self, value: T) -> _Inline[T]:
-        return _Inline(pickle.dumps(value, pickle.HIGHEST_PROTOCOL))
+    @property
+    def cores(self) -> int:
+        """A range has a partition for each."""
+        return 1 + int(self.spark.range(2**16).agg(F.max(F.spark_partition_id())).collect()[0][0])
+
+    def share(self, value: T) -> Pickled[T]:
+        return Pickled(blobs.dumps(value))
 
     def scan(self, sources: Sequence[tuple[Source, Reader[T]]]) -> Blocks[T]:
         frames = cast("Sequence[tuple[DataFrame, Reader[T]]]", sources)  # it has no local disk
-        rows = blobs.scan(frames).select(F.lit(0).alias("number"), "blob")
-        return _TableBlocks(self, rows, 1, keep=True)
+        rows = blobs.scan(frames).select(F.spark_partition_id().alias("number"), "blob")
+        return _Blocks(self, (), rows, keep=True)
 
-    def spread(self, values: Sequence[T]) -> Blocks[T]:
-        rows = pa.Table.from_batches(_batches(enumerate(values)))
-        return _TableBlocks(
-            self, self.spark.createDataFrame(rows, _SCHEMA), len(values), keep=False
-        )
+    def _given(self, values: Sequence[T], labels: Labels) -> Blocks[T]:
+        numbers = self.spark.range(len(values)).select(F.col("id").cast("int").alias("number"))
+        rows = numbers.withColumn("blob", F.lit(blobs.dumps(None)))
+        return _Given(self, labels, rows, values)
 
-    def require_room(self, values: Iterable[Shared[Any]]) -> None:
-        size = sum(len(value.pickled) for value in values if isinstance(value, _Inline))
-        _refuse_past(MODEL_MB, size, "a model with its ids")
+    def put(self, rows: DataFrame) -> DataFrame:
+        return self.store.put(rows) if self.store else rows.localCheckpoint()
 
-
-class _Inline(Generic[T]):
-    def __init__(self, pickled: bytes) -> None:
-        self.pickled = pickled
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Inline, (self.pickled,)
-
-    @cached_property
-    def _value(self) -> Any:
-        return pickle.loads(self.pickled)
-
-    def load(self, keep: bool = True) -> T:
-        value: T = self._value if keep else pickle.loads(self.pickled)
-        return value
-
-    def release(self) -> None:
-        """Nothing but Python holds it."""
-
-
-class _TableBlocks(Blocks[T]):
-    def __init__(self, engine: ConnectEngine, rows: DataFrame, count: int, keep: bool) -> None:
-        self._engine, self._source, self.count, self._keep = engine, rows, count, keep
-
-    @cached_property
-    def _rows(self) -> DataFrame:
-        if not self._keep:
-            return self._source
-        store = self._engine.store
-        return store.put(self._source) if store else self._source.localCheckpoint()
-
-    def consume(self, function: Callable[[T], R], result_bytes: int = 0) -> Iterator[R]:
-        self._keep = False
-        return self.map(function)
-
-    def map(self, function: Callable[[T], R], result_bytes: int = 0) -> Iterator[R]:
-        found = self._each(function).toArrow()
-        return (result for _, result in _values(found.sort_by("number").to_batches()))
-
-    def derive(self, function: Callable[[T], R]) -> Blocks[R]:
-        return _TableBlocks(self._engine, self._each(function), self.count, keep=True)
-
-    def _each(self, function: Callable[[T], R]) -> DataFrame:
-        def each(blocks: Numbered) -> Iterator[pa.RecordBatch]:
-            return _batches((number, function(block)) for number, block in blocks)
-
-        return _mapped(self._rows, each, _SCHEMA)
-
-    def exchange(
-        self,
-        split: Callable[[T], Iterable[tuple[int, Any]]],
-        merge: Callable[[int, list[Any]], R],
-        count: int,
-    ) -> Blocks[R]:
-        def send(blocks: Numbered) -> Iterator[pa.RecordBatch]:
-            return _batches(piece for _, block in blocks for piece in split(block))
-
-        def receive(pieces: Numbered) -> Iterator[pa.RecordBatch]:
-            return _batches(
-                (number, merge(number, [piece for _, piece in own if piece is not None]))
-                for number, own in groupby(pieces, itemgetter(0))
+    def uploaded(self, value: Pickled[Any]) -> DataFrame:
+        if value.rows is None:
+            size, blob = min(_FRAGMENT, shipping.REQUEST_BYTES), value.blob
+            starts, step = range(0, len(blob), size), shipping.REQUEST_BYTES // size
+            requests = (
+                pa.Table.from_batches(
+                    shipping.batch(start // size, blob[start : start + size])
+                    for start in starts[first : first + step]
+                )
+                for first in range(0, len(starts), step)
             )
+            value.rows = _union(self.put(self.spark.createDataFrame(t, SCHEMA)) for t in requests)
+        return value.rows
 
-        # A block that is sent nothing must still be made.
-        calls = self._engine.spark.range(count, numPartitions=1)
-        calls = calls.select(F.col("id").cast("int"), F.lit(pickle.dumps(None)))
-        pieces = _mapped(self._rows, send, _SCHEMA).union(calls)
-        grouped = pieces.repartition(count, "number").sortWithinPartitions("number")
-        return _TableBlocks(self._engine, _mapped(grouped, receive, _SCHEMA), count, keep=True)
 
-    def frame(self, function: Callable[[T], Iterable[pa.RecordBatch]], schema: str) -> DataFrame:
-        def each(blocks: Numbered) -> Iterator[pa.RecordBatch]:
-            return (batch for _, block in blocks for batch in function(block))
+class _Blocks(Blocks[T]):
+    engine: ConnectEngine
 
-        return _mapped(self._rows, each, schema)
+    def __init__(
+        self,
+        engine: ConnectEngine,
+        labels: Labels,
+        rows: DataFrame,
+        keep: bool = False,
+        placed: bool = True,
+    ) -> None:
+        """Unless ``placed``, the rows are still in the tasks that sent them."""
+        super().__init__(engine, labels)
+        self._source, self._keep, self._placed = rows, keep, placed
+
+    @cached_property
+    def rows(self) -> DataFrame:
+        return self.engine.put(self._source) if self._keep else self._source
+
+    @cached_property
+    def count(self) -> int:
+        """One partition of the input may have given many blocks."""
+        if self.labels:
+            return len(self.labels)
+        found = self.rows.agg(F.greatest(F.count("*"), F.max("number") + 1, F.lit(1)))
+        return int(found.collect()[0][0])
+
+    def union(self, other: Blocks[R]) -> Blocks[T | R]:
+        assert isinstance(other, _Blocks)
+        return _Blocks(self.engine, (), self.rows.union(other.rows))
 
     def release(self) -> None:
-        """The store is cleared in one commit, when the engine closes."""
+        """What has been stored is cleared in one commit, when the engine closes."""
+        self._keep = False
+
+    def _collect(self, task: Task, waves: int, only: int | None = None) -> Iterator[Any]:
+        def step(number: int, value: Any) -> Iterator[pa.RecordBatch]:
+            for result in task.step(number, value):
+                for fragment in blobs.fragments(result, _FRAGMENT):
+                    yield shipping.batch(number, fragment)
+
+        chosen = [None if only is None else range(only, only + 1)]
+        if waves > 1:
+            self._keep = self._placed  # or each wave would make all the blocks again
+            wave = max(1, self.count // waves)
+            chosen = [range(first, first + wave) for first in range(0, self.count, wave)]
+        for numbers in chosen:
+            found = self._frame(replace(task, step=step), numbers=numbers).toArrow()
+            # The sort is stable, so a result's fragments stay in order.
+            yield from blobs.unpickled(found.sort_by("number").to_batches())
+
+    def _derive(self, task: Task) -> Blocks[Any]:
+        return _Blocks(self.engine, self.labels, self._numbered(task), keep=True)
+
+    def _send(self, task: Task, labels: Labels, settled: bool) -> Blocks[Any]:
+        return _Blocks(self.engine, labels, self._numbered(task), keep=settled, placed=settled)
+
+    def _numbered(self, task: Task) -> DataFrame:
+        return self._frame(replace(task, step=partial(_as_rows, task.step)))
+
+    def _frame(self, task: Task, schema: str = SCHEMA, numbers: range | None = None) -> DataFrame:
+        shipment = Shipment(task)
+        rows = [_from(self.rows, OWN)]
+        for origin, beside in enumerate(task.besides):
+            theirs = cast("_Blocks[Any]", beside.blocks)
+            if any(targets := beside.targets(self.labels)):
+                number = F.explode(integers(targets)[F.col("number")]).alias("number")
+                rows.append(_from(theirs.rows.select(number, "blob"), origin))
+        if numbers:
+            rows = [own.where(F.col("number").between(numbers[0], numbers[-1])) for own in rows]
+        if len(rows) > 1 or shipment.large or not self._placed:
+            rows = [self._shuffled(_union(rows), shipment.large)]
+        return rows[0].mapInArrow(partial(shipping.run, shipment.function), schema)
+
+    def _shuffled(self, rows: DataFrame, large: list[Pickled[Any]]) -> DataFrame:
+        """Each task gets a copy of the large values, so with any it takes several blocks."""
+        tasks = self.engine.tasks(self.count) if large else self.count
+        keys = integers(shipping.partition_keys(tasks))
+        parts = [rows.withColumn("key", keys[F.col("number") % tasks])]
+        for origin, value in enumerate(large):
+            pieces = self.engine.uploaded(value).withColumn("number", F.col("number") - OWN)
+            parts.append(_from(pieces, origin).withColumn("key", F.explode(keys)))
+        placed = _union(parts).repartition(tasks, "key").drop("key")
+        return placed.sortWithinPartitions("number", "origin")
 
 
-def _mapped(
-    rows: DataFrame, function: Callable[[Numbered], Iterator[pa.RecordBatch]], schema: str
-) -> DataFrame:
-    pickled = cloudpickle.dumps(function)
-    _refuse_past(REQUEST_MB, len(pickled), "what one step reads")
-    return rows.mapInArrow(partial(_run, pickled), schema)
+class _Given(_Blocks[T]):
+    """The values are in the function, and the rows hold only their numbers."""
+
+    def __init__(
+        self, engine: ConnectEngine, labels: Labels, rows: DataFrame, values: Sequence[T]
+    ) -> None:
+        super().__init__(engine, labels, rows)
+        self.rows, self._values = rows, values
+
+    def _frame(self, task: Task, schema: str = SCHEMA, numbers: range | None = None) -> DataFrame:
+        values, step = self._values, task.step
+        return super()._frame(replace(task, step=lambda n, _: step(n, values[n])), schema, numbers)
 
 
-def _run(function: bytes, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    with one_thread():
-        yield from pickle.loads(function)(_values(batches))
+def _as_rows(step: Callable[[int, Any], Any], number: int, value: Any) -> Iterator[pa.RecordBatch]:
+    return (shipping.batch(target, blobs.dumps(made)) for target, made in step(number, value))
 
 
-def _values(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, Any]]:
-    for batch in batches:
-        yield from zip(batch["number"].to_pylist(), blobs.unpickled([batch]), strict=True)
+def _from(rows: DataFrame, origin: int) -> DataFrame:
+    return rows.select("number", F.lit(origin).alias("origin"), "blob")
 
 
-def _batches(values: Numbered) -> Iterator[pa.RecordBatch]:
-    for number, value in values:
-        blob = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
-        yield pa.record_batch({"number": pa.array([number], pa.int32()), "blob": [blob]})
-
-
-def _refuse_past(limit_mb: float, size: int, what: str) -> None:
-    if size > limit_mb * 2**20:
-        raise ConfigError(
-            f"On Spark Connect (serverless or standard compute), {what} may take {limit_mb:g} MB, "
-            f"and this takes {size / 2**20:.3g} MB. Use dedicated compute or classic Spark, or a "
-            "smaller model."
-        )
+def _union(frames: Iterable[DataFrame]) -> DataFrame:
+    return reduce(lambda a, b: a.union(b), frames)

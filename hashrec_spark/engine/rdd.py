@@ -2,25 +2,24 @@
 
 from __future__ import annotations
 
-import gc
 import pickle
-import sys
-import zipimport
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache, partial, reduce
-from typing import Any, Generic
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial, reduce
+from itertools import chain
+from typing import Any, cast
 
-import pyarrow as pa
 from pyspark import RDD, Broadcast, StorageLevel
 from pyspark.sql import DataFrame, SparkSession
 
 from hashrec_spark.engine import blobs
-from hashrec_spark.engine.base import Blocks, Engine, Held, R, Reader, T, one_thread
+from hashrec_spark.engine.base import Blocks, Engine, Held, Labels, R, Reader, Shared, T
 from hashrec_spark.engine.session import unmeasured
 from hashrec_spark.engine.settings import EngineSettings
 from hashrec_spark.engine.sources import ParquetFiles, Piece, Source
+from hashrec_spark.engine.tasks import Row, Task, cut_task_overhead, referred
 
-_BLOCKS_A_TASK = 8
+_FRAGMENT = 1024
+"""Spark 3.5 ends an Arrow batch by its rows alone, 200,000 of them, so a row must be short."""
 
 
 class RddEngine(Engine):
@@ -28,9 +27,19 @@ class RddEngine(Engine):
         super().__init__(settings)
         self.spark = spark
         self.context = spark.sparkContext
+        conf = self.context._jsc.sc().conf()
+        if most := conf.getSizeAsBytes("spark.driver.maxResultSize", "1g"):
+            self.wave_bytes = min(self.wave_bytes, most // 2)
+
+    @property
+    def cores(self) -> int:
+        return self.context.defaultParallelism
 
     def share(self, value: T) -> _Broadcast[T]:
-        return _Broadcast(self.context.broadcast(value), self.held)
+        broadcast = self.context.broadcast(value)
+        if self.context._encryption_enabled:  # PySpark hangs reading a large one back from the JVM
+            broadcast._value = value
+        return _Broadcast(broadcast, not self.context._encryption_enabled, self.held)
 
     def scan(self, sources: Sequence[tuple[Source, Reader[T]]]) -> Blocks[T]:
         frames = [(s, read) for s, read in sources if not isinstance(s, ParquetFiles)]
@@ -38,107 +47,165 @@ class RddEngine(Engine):
             partial(_read_piece, source, read, piece)
             for source, read in sources
             if isinstance(source, ParquetFiles)
-            for piece in source.pieces(self.context.defaultParallelism)
+            for piece in source.pieces(self.cores)
         ]
         parts = [self._scanned(*source) for source in frames]
         if pieces or not frames:
             calls = self.context.parallelize(range(len(pieces)), max(len(pieces), 1))
-            parts.append(calls.mapPartitions(partial(_run, lambda number: pieces[number]())))
-        rdd = reduce(RDD.union, parts)
-        return _Cached(self, rdd, rdd.getNumPartitions())
+            parts.append(calls.flatMap(lambda number: pieces[number]()))
+        rdd = reduce(RDD.union, [part.map(lambda value: (0, ("", value))) for part in parts])
+        return _Blocks(self, (), rdd).cached()
 
     def _scanned(self, frame: DataFrame, read: Reader[T]) -> RDD[T]:
         with unmeasured(self.spark, frame):  # an RDD keeps the settings that it was made under
             return blobs.scan([(frame, read)]).rdd.map(lambda row: pickle.loads(row[0]))
 
-    def spread(self, values: Sequence[T]) -> Blocks[T]:
-        return _Cached(self, self.context.parallelize(values, self.tasks(len(values))), len(values))
+    def _given(self, values: Sequence[T], labels: Labels) -> Blocks[T]:
+        return _Given(self, labels, values)
 
     def tasks(self, blocks: int) -> int:
-        """Every task has a fixed cost, so each core gets one, of several blocks, where it can."""
-        cores = self.context.defaultParallelism
-        return max(1, min(blocks, -(-blocks // (cores * _BLOCKS_A_TASK)) * cores))
+        """A cluster may grow, and only does if tasks wait. Arrays that are apart come by block."""
+        local = (self.context.master or "").partition("[")[0] == "local"
+        return super().tasks(blocks) if local and not self.keeps_apart else max(blocks, 1)
 
 
-class _Broadcast(Generic[T]):
-    def __init__(self, broadcast: Broadcast[T], held: set[Held] | None = None) -> None:
-        self._broadcast = broadcast
+class _Broadcast(Shared[T]):
+    def __init__(
+        self, broadcast: Broadcast[T], on_disk: bool, held: set[Held] | None = None
+    ) -> None:
+        """With I/O encryption it is not ``on_disk``, and so cannot be read a second time."""
+        self._broadcast, self._on_disk = broadcast, on_disk
         self._held = set() if held is None else held
         self._held.add(self)
+        self.in_lineage = False
+        """Whether blocks that are lost would need it. Spark then frees it when they are gone."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Broadcast, (self._broadcast,)
+        return _Broadcast, (self._broadcast, self._on_disk)
 
     def load(self, keep: bool = True) -> T:
         value = self._broadcast.value
-        if not keep:
-            del self._broadcast._value
+        if not keep and self._on_disk:
+            vars(self._broadcast).pop("_value", None)
         return value
 
     def release(self) -> None:
         if self in self._held:
             self._held.remove(self)
-            self._broadcast.destroy()
+            vars(self._broadcast).pop("_value", None)
+            self._broadcast.unpersist() if self.in_lineage else self._broadcast.destroy()
 
 
-class _Cached(Blocks[T]):
-    def __init__(self, engine: RddEngine, rdd: RDD[T], count: int) -> None:
-        self._engine = engine
+class _Blocks(Blocks[T]):
+    engine: RddEngine
+
+    def __init__(self, engine: RddEngine, labels: Labels, rdd: RDD[Row]) -> None:
+        super().__init__(engine, labels)
+        self.rdd = rdd
+
+    @property
+    def count(self) -> int:
+        return len(self.labels) or self.rdd.getNumPartitions()
+
+    def cached(self) -> _Blocks[T]:
         # The blocks are bytes already. Serialised, they would be decompressed again on every pass.
-        self._rdd = rdd.persist(StorageLevel.MEMORY_AND_DISK_DESER)
-        self.count = count
-        engine.held.add(self)
+        self.rdd.persist(StorageLevel.MEMORY_AND_DISK_DESER)
+        self.engine.held.add(self)
+        return self
 
-    def map(self, function: Callable[[T], R], result_bytes: int = 0) -> Iterator[R]:
-        context, tasks = self._engine.context, self._rdd.getNumPartitions()
-        wave = max(context.defaultParallelism, tasks * self._engine.budget // max(result_bytes, 1))
-        for first in range(0, tasks, wave):
-            chosen = list(range(first, min(first + wave, tasks)))
-            yield from context.runJob(self._rdd, partial(_run, lambda b: [function(b)]), chosen)
-
-    def derive(self, function: Callable[[T], R]) -> Blocks[R]:
-        rdd = self._rdd.mapPartitions(partial(_run, lambda block: [function(block)]))
-        return _Cached(self._engine, rdd, self.count)
-
-    def exchange(
-        self,
-        split: Callable[[T], Iterable[tuple[int, Any]]],
-        merge: Callable[[int, list[Any]], R],
-        count: int,
-    ) -> Blocks[R]:
-        def merge_one(number: int, pieces: Iterable[tuple[int, Any]]) -> Iterator[R]:
-            return _run(lambda _: [merge(number, [piece for _, piece in pieces])], [None])
-
-        pieces = self._rdd.mapPartitions(partial(_run, split)).partitionBy(count, int)
-        merged = pieces.mapPartitionsWithIndex(merge_one).coalesce(self._engine.tasks(count))
-        return _Cached(self._engine, merged, count)
-
-    def frame(self, function: Callable[[T], Iterable[pa.RecordBatch]], schema: str) -> DataFrame:
-        rows = self._rdd.mapPartitions(partial(_run, function)).map(lambda b: (pickle.dumps(b),))
-        frame = self._engine.spark.createDataFrame(rows, blobs.SCHEMA, verifySchema=False)
-        return frame.mapInArrow(blobs.unpickled, schema)
+    def union(self, other: Blocks[R]) -> Blocks[T | R]:
+        assert isinstance(other, _Blocks)
+        return _Blocks(self.engine, (), self.rdd.union(other.rdd))
 
     def release(self) -> None:
-        self._engine.held.discard(self)
-        self._rdd.unpersist()
+        if self.rdd.is_cached:
+            self.engine.held.discard(self)
+            self.rdd.unpersist()
+
+    def _collect(self, task: Task, waves: int, only: int | None = None) -> Iterator[Any]:
+        results = self._run(task)
+        tasks = range(results.getNumPartitions()) if only is None else [only]
+        wave = max(1, len(tasks) // waves)
+        for first in range(0, len(tasks), wave):
+            yield from self.engine.context.runJob(results, iter, list(tasks[first : first + wave]))
+
+    def _derive(self, task: Task) -> Blocks[Any]:
+        rdd = self._run(task).mapValues(lambda value: ("", value))
+        if self.labels and (tasks := self.engine.tasks(self.count)) < rdd.getNumPartitions():
+            rdd = rdd.coalesce(tasks)
+        return _Blocks(self.engine, self.labels, rdd).cached()
+
+    def _send(self, task: Task, labels: Labels, settled: bool) -> Blocks[Any]:
+        sent: _Blocks[Any] = _Blocks(self.engine, labels, self.rdd)
+        tag = sent.tag
+        pieces = self._run(task).map(lambda piece: (piece[0], (tag, piece[1])))
+        sent.rdd = pieces.partitionBy(len(labels), int)
+        if settled and self.engine.keeps_apart:
+            for shared in referred(task, _Broadcast):
+                shared.in_lineage = True
+            # Spark deletes the last iteration's shuffle files only once the driver has collected.
+            self.engine.context._jvm.System.gc()  # type: ignore[union-attr]
+        return sent
+
+    def _frame(self, task: Task, schema: str) -> DataFrame:
+        rows = self._run(task).flatMap(lambda batch: zip(blobs.fragments(batch, _FRAGMENT)))
+        frame = self.engine.spark.createDataFrame(rows, blobs.SCHEMA, verifySchema=False)
+        return frame.mapInArrow(blobs.unpickled, schema)
+
+    def _run(self, task: Task) -> RDD[Any]:
+        besides = self._besides(task)
+        own = _joined([*besides, self.rdd.partitionBy(self.count, int)]) if besides else self.rdd
+        return own.mapPartitions(partial(_run, task), preservesPartitioning=True)
+
+    def _besides(self, task: Task) -> list[RDD[Row]]:
+        """Those that have something for these blocks, with a partition for each block."""
+        found = []
+        for beside in task.besides:
+            theirs = cast("_Blocks[Any]", beside.blocks)
+            if theirs.labels == self.labels:
+                found.append(theirs.rdd)
+            elif any(targets := beside.targets(self.labels)):
+                copies = theirs.rdd.flatMap(partial(_readdressed, targets))
+                found.append(copies.partitionBy(self.count, int))
+        return found
+
+
+class _Given(_Blocks[T]):
+    """The values are in the function, so joining them with others takes no shuffle."""
+
+    def __init__(self, engine: RddEngine, labels: Labels, values: Sequence[T]) -> None:
+        self._rows = [(number, ("", value)) for number, value in enumerate(values)]
+        super().__init__(
+            engine, labels, engine.context.parallelize(self._rows, engine.tasks(len(values)))
+        )
+
+    def _run(self, task: Task) -> RDD[Any]:
+        if not (besides := self._besides(task)):
+            return super()._run(task)
+        own = self._rows
+        return _joined(besides).mapPartitionsWithIndex(
+            lambda number, rows: _run(task, chain(rows, [own[number]])), preservesPartitioning=True
+        )
+
+
+def _joined(rdds: list[RDD[Row]]) -> RDD[Row]:
+    """A union of RDDs with one partitioner lays their partitions end to end, with no shuffle.
+
+    All hold lists of pickles, which ``RDD.union`` would pass through Python once more to make sure.
+    """
+    joined: RDD[Row] = RDD(reduce(lambda a, b: a.union(b), (r._jrdd for r in rdds)), rdds[0].ctx)
+    joined.partitioner = rdds[0].partitioner
+    return joined
+
+
+def _readdressed(targets: list[list[int]], row: Row) -> list[Row]:
+    return [(number, row[1]) for number in targets[row[0]]]
 
 
 def _read_piece(files: ParquetFiles, read: Reader[T], piece: Piece) -> Iterable[T]:
     return read(files.batches(piece))
 
 
-def _run(function: Callable[[T], Iterable[R]], blocks: Iterable[T]) -> Iterator[R]:
-    with one_thread():
-        for block in blocks:
-            yield from function(block)
-    _cut_task_overhead()
-
-
-@cache
-def _cut_task_overhead() -> None:
-    """Between tasks a worker collects garbage, which walks all of numba, and reads the index of
-    every archive on its path again. Together they cost more than a small pass does."""
-    gc.freeze()
-    for finder in sys.path_importer_cache.values():
-        if isinstance(finder, zipimport.zipimporter):
-            finder.invalidate_caches = lambda: None  # type: ignore[method-assign]
+def _run(task: Task, rows: Iterable[Row]) -> Iterator[Any]:
+    yield from task(rows)
+    cut_task_overhead()

@@ -1,4 +1,8 @@
-"""An array with a row for each entity, held in shards that each fit the broadcast budget."""
+"""An array with a row for each entity, held in shards.
+
+A shard is a shared value that fits the broadcast budget or, in a space that is apart, the rows of
+one block, which stay on the executors.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +14,11 @@ import numpy as np
 import pyarrow as pa
 
 from hashrec_spark.arrays import Array, Csr
-from hashrec_spark.engine.base import Engine, Shared
+from hashrec_spark.engine.base import Engine, Shared, Span
+from hashrec_spark.engine.tasks import Beside
+
+Key = tuple[str, str]
+"""An array's space and name."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +38,15 @@ class Sharded:
         for part in parts:
             builder.add(part)
         return builder.finish()
+
+    @property
+    def apart(self) -> bool:
+        """Whether a task can read only the rows of its own block."""
+        return any(isinstance(shard, Resident) for shard in self.shards[:1])
+
+    def everywhere(self, engine: Engine) -> Sharded:
+        """The same rows, of which any task can read all. They pass through the driver for that."""
+        return Sharded.of(engine, self) if self.apart else self
 
     def __len__(self) -> int:
         return self.starts[-1]
@@ -53,7 +70,7 @@ class Sharded:
             for number, first in enumerate(self.starts[:-1])
             if first < stop and start < self.starts[number + 1]
         ]
-        return _joined(parts or [self.blank])
+        return joined(parts or [self.blank])
 
     def take(self, rows: Array) -> Any:
         """A copy of the given rows, in that order."""
@@ -64,6 +81,10 @@ class Sharded:
         """An array that holds at least ``rows``, and where in it they are."""
         if len(self.shards) == 1:
             return self._load(0), rows
+        if rows.size:
+            first, last = np.searchsorted(self.starts, (rows.min(), rows.max()), "right") - 1
+            if first == last >= 0:
+                return self._load(first), rows - np.int32(self.starts[first])
         places: Array
         if len(self) <= 16 * rows.size:
             wanted = np.zeros(len(self), np.bool_)
@@ -77,7 +98,7 @@ class Sharded:
             shard = self._load(int(number))
             local = needed[cuts[number] : cuts[number + 1]] - self.starts[number]
             parts.append(shard[local] if isinstance(shard, np.ndarray) else shard.take(local))
-        return _joined(parts or [self.blank]), places.astype(np.int32).reshape(rows.shape)
+        return joined(parts or [self.blank]), places.astype(np.int32).reshape(rows.shape)
 
     def against(self, entries: Csr) -> tuple[Csr, Array]:
         """``gather`` for the columns of sparse rows: the entries, and the array that they index."""
@@ -92,6 +113,29 @@ class Sharded:
         return self.shards[number].load(keep=len(self.shards) == 1)
 
 
+@dataclass(frozen=True)
+class Resident(Shared[Any]):
+    """One block's rows of one array."""
+
+    made: Beside[tuple[Span, Any, dict[Key, Any]]]
+    number: int
+    span: Span
+    key: Key
+    opaque = False
+
+    def load(self, keep: bool = True) -> Any:
+        key = self.key
+        if self.made.values is None:  # on the driver
+            return self.made.blocks.one(self.number, lambda value: value[2][key])
+        for span, _, arrays in self.made.values:
+            if span == self.span:
+                return arrays[key]
+        raise LookupError(f"A task has read {key} in {self.span}, which is not its own block.")
+
+    def release(self) -> None:
+        """Later blocks may have to be made again from these."""
+
+
 class ShardBuilder:
     """Takes ranges of rows as they arrive, and holds at most one shard of them."""
 
@@ -104,7 +148,7 @@ class ShardBuilder:
 
     def add(self, part: Any) -> None:
         budget = self._engine.budget
-        self._blank = part[:0].copy() if isinstance(part, np.ndarray) else pa.array([], part.type)
+        self._blank = blank_of(part)
         step = max(1, len(part) * budget // max(part.nbytes, 1))
         for start in range(0, len(part), step):
             piece = part[start : start + step]
@@ -119,13 +163,17 @@ class ShardBuilder:
     def _flush(self) -> None:
         if self._waiting:
             arrow = not isinstance(self._blank, np.ndarray)  # a slice would pickle its whole buffer
-            shard = pa.concat_arrays(self._waiting) if arrow else _joined(self._waiting)
+            shard = pa.concat_arrays(self._waiting) if arrow else joined(self._waiting)
             self._shards.append(self._engine.share(shard))
             self._starts.append(self._starts[-1] + len(shard))
             self._waiting = []
 
 
-def _joined(parts: list[Any]) -> Any:
+def blank_of(rows: Any) -> Any:
+    return rows[:0].copy() if isinstance(rows, np.ndarray) else pa.array([], rows.type)
+
+
+def joined(parts: list[Any]) -> Any:
     if len(parts) == 1:
         return parts[0]
     return np.concatenate(parts) if isinstance(parts[0], np.ndarray) else pa.concat_arrays(parts)

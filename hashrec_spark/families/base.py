@@ -10,6 +10,7 @@ from typing import Any
 
 from hashrec_spark import progress
 from hashrec_spark.arrays import Array
+from hashrec_spark.engine.base import Engine
 from hashrec_spark.engine.sharded import Sharded
 
 CODES = "codes"
@@ -28,6 +29,11 @@ class Parameters:
     """Arrays with a row for each entity, by (space, name)."""
     shared: dict[str, Array] = field(default_factory=dict)
     """Small arrays that belong to no entity."""
+
+    def everywhere(self, engine: Engine, *names: str) -> Parameters:
+        """With the arrays of these names such that any task can read all of their rows."""
+        chosen = {k: rows.everywhere(engine) for k, rows in self.entities.items() if k[1] in names}
+        return Parameters(self.entities | chosen, self.shared)
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from operator import add
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,12 +15,14 @@ import pyarrow.compute as pc
 from hashrec_spark.arrays import NO_TIME, Array, Csr
 from hashrec_spark.core.attributes import tokens
 from hashrec_spark.core.history import History
-from hashrec_spark.engine.base import Blocks, Engine
+from hashrec_spark.engine.base import Blocks, Engine, R, T
 from hashrec_spark.engine.chunks import Chunk
+from hashrec_spark.engine.indexing import index, marked
 from hashrec_spark.engine.packing import TOKEN, Block, Entries, Span, View, grouped, pack
-from hashrec_spark.engine.sharded import Sharded
+from hashrec_spark.engine.routes import Made, Routes, make_arrays
+from hashrec_spark.engine.sharded import Key, Sharded
 from hashrec_spark.engine.sources import Source, Sources
-from hashrec_spark.engine.spaces import Indexed, Relation, Space, index, marked, read
+from hashrec_spark.engine.spaces import Indexed, Relation, Space, read
 from hashrec_spark.errors import ConfigError, DataError
 from hashrec_spark.families import unpacking
 from hashrec_spark.kernels.grouping import Merge, group
@@ -67,6 +69,33 @@ class Data:
         sizes = {name: len(self.spaces[name]) for name in self.layout.keys}
         return {**sizes, INTERACTIONS: interactions, "links": links}
 
+    def arrays(
+        self, blocks: Blocks[T], function: Callable[[T], Made], row_bytes: int = 32
+    ) -> tuple[list[Any], dict[Key, Sharded]]:
+        """``function`` gives a block's span, any small figures, and its rows by (space, name).
+
+        Returns all the figures, and the arrays. Those of a space that is apart stay in the blocks.
+        """
+        apart = {name for name, space in self.spaces.items() if space.apart}
+        return make_arrays(blocks, function, apart, row_bytes)
+
+    def over(self, space: str, function: Callable[[Span], R]) -> Iterable[R]:
+        """A small result for each span of a space, from wherever its arrays are."""
+        own = self.spaces[space]
+        return (
+            self.engine.spread(own.spans).map(function) if own.apart else map(function, own.spans)
+        )
+
+    def everywhere(self) -> Data:
+        """With ids of which any task can read all."""
+        spaces = {name: space.everywhere(self.engine) for name, space in self.spaces.items()}
+        return replace(self, indexed=replace(self.indexed, spaces=spaces))
+
+    @cached_property
+    def trustees(self) -> Routes:
+        """Brings each of ``blocks`` the rows of the users whom its own users trust."""
+        return Routes(self.blocks, self.spaces[USER], lambda block: block.part(TRUST).columns)
+
     def attributes(self) -> Csr:
         """The tokens of each item's row in the item table."""
         space = self.spaces[ITEM]
@@ -84,7 +113,7 @@ class Data:
         ids = {key: self.spaces[key].ids for key in keys}
         found = {INTERACTIONS: unpacking.rows(self.blocks, INTERACTIONS, ids, self.layout.events)}
         if TRUST in self.indexed.relations:
-            ids = dict.fromkeys((TRUSTER, TRUSTEE), self.spaces[keys[0]].ids)
+            ids = {TRUSTER: ids[USER], TRUSTEE: self.trustees.bring(ids[USER])}
             found[TRUST] = unpacking.rows(self.blocks, TRUST, ids)
         return found
 
@@ -103,14 +132,9 @@ class Data:
                 "model.bits."
             )
 
-    def require_fit(self, arrays: Iterable[Sharded]) -> None:
-        """Refuse, before the first iteration, a model that the engine could not carry."""
-        maps = (rows for s in self.spaces.values() for rows in (s.hashes, s.ids, s.membership))
-        self.engine.require_room(shard for rows in (*arrays, *maps) for shard in rows.shards)
-
     def _a_trustee_has_interactions(self) -> bool:
-        lengths = self.blocks.map(lambda block: block.part(INTERACTIONS).lengths > 0)
-        return any(self.blocks.map(partial(_trusts_any, Sharded.of(self.engine, lengths))))
+        (active,) = self.arrays(self.blocks, _active)[1].values()
+        return any(self.blocks.map(partial(_trusts_any, self.trustees.bring(active))))
 
 
 def prepare(
@@ -144,7 +168,7 @@ def prepare(
         parts[PROFILES] = View(PROFILES, (0,))
     if guests is not None:
         relations[GUESTS] = Relation(guests, layout.keys[-1:], convert=_ids_alone)
-    indexed = index(engine, relations)
+    indexed = index(engine, relations, USER if len(layout.keys) == 2 else None)
     if not len(indexed.spaces[layout.keys[0]]):
         raise DataError("There are no interactions to learn from.")
     blocks = pack(indexed, {**parts, **(views or {})}, partial(_block, layout))
@@ -249,6 +273,10 @@ def _count(block: Block) -> Array:
     interactions, links = block.part(INTERACTIONS), block.part(TRUST)
     both = np.count_nonzero(interactions.lengths * links.lengths)
     return np.array([len(interactions.values), len(links.values), both])
+
+
+def _active(block: Block) -> Made:
+    return block.span, None, {(USER, "active"): block.part(INTERACTIONS).lengths > 0}
 
 
 def _trusts_any(chosen: Sharded, block: Block) -> bool:

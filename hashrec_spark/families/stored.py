@@ -21,7 +21,8 @@ from hashrec_spark.arrays import Array
 from hashrec_spark.engine.base import BlockRows, Blocks
 from hashrec_spark.engine.chunks import Chunk
 from hashrec_spark.engine.packing import Entries, Span, route, spans
-from hashrec_spark.engine.sharded import ShardBuilder, Sharded
+from hashrec_spark.engine.routes import Made
+from hashrec_spark.engine.sharded import Sharded
 from hashrec_spark.engine.sources import Source
 from hashrec_spark.engine.spaces import Relation, Space, read
 from hashrec_spark.families import shared_arrays
@@ -96,17 +97,14 @@ def load(data: Data, description: Description, select: Select | None = None) -> 
     spaces = {space: data.spaces[space] for space in blanks}
     source, build = partial(_entries, spaces), partial(_filled, blanks)
     blocks = route(chunks, source, list(spaces.values()), build)
-    size = sum(
-        len(spaces[space]) * blank.itemsize * int(np.prod(blank.shape[1:]))
-        for space, own in blanks.items()
-        for blank in own.values()
+    blocks.release()
+    row_bytes = max(
+        sum(blank.itemsize * int(np.prod(blank.shape[1:])) for blank in own.values())
+        for own in blanks.values()
     )
-    builders: dict[tuple[str, str], ShardBuilder] = {}
-    for found in blocks.consume(lambda block: block, size):
-        for key, part in found.items():
-            builders.setdefault(key, ShardBuilder(data.engine)).add(part)
+    arrays = data.arrays(blocks, lambda made: made, row_bytes)[1]
     shared = amended(*(_shared(chunks, s, description.get(s, {})) for s in (SHARED, RECENT)))
-    return Parameters({key: builder.finish() for key, builder in builders.items()}, shared)
+    return Parameters(arrays, shared)
 
 
 def as_bytes(rows: Array) -> pa.Array:
@@ -154,12 +152,12 @@ def _rows(
 def _entries(spaces: dict[str, Space], chunk: Chunk) -> Iterator[Entries]:
     for name, space in spaces.items():
         if chunk.relation == model_relation(name):
-            rows = space.find(chunk.ids[0]).take(chunk.positions[0])
+            rows = space.keys(chunk, 0)
             for part, values in chunk.payload.items():
-                yield Entries(part, name, [rows[rows >= 0]], values[rows >= 0])
+                yield Entries(part, name, [rows], values)
 
 
-def _filled(blanks: Blanks, span: Span, parts: list[Entries]) -> dict[tuple[str, str], Array]:
+def _filled(blanks: Blanks, span: Span, parts: list[Entries]) -> Made:
     own = {n: np.zeros((span.size, *b.shape[1:]), b.dtype) for n, b in blanks[span.space].items()}
     own[KNOWN] = np.zeros(span.size, np.bool_)
     for part in parts:
@@ -168,4 +166,4 @@ def _filled(blanks: Blanks, span: Span, parts: list[Entries]) -> dict[tuple[str,
             values = values.view(rows.dtype).reshape(len(values), *rows.shape[1:])
         rows[part.keys[0]] = values
         own[KNOWN][part.keys[0]] = True
-    return {(span.space, name): rows for name, rows in own.items()}
+    return span, None, {(span.space, name): rows for name, rows in own.items()}

@@ -14,7 +14,7 @@ from pyspark.sql.pandas.functions import pandas_udf
 from hashrec_spark.arrays import Array, from_half
 from hashrec_spark.engine.packing import Span, spans
 from hashrec_spark.errors import ConfigError
-from hashrec_spark.families.base import CODES, Parameters
+from hashrec_spark.families.base import CODES, LIKES, Parameters
 from hashrec_spark.families.data import Data
 from hashrec_spark.families.dtmf.sides import FACTORS
 from hashrec_spark.families.settings import ModelSettings
@@ -25,7 +25,8 @@ from hashrec_spark.lists import pairs
 def predictor(
     data: Data, parameters: Parameters, trained: ModelSettings, rerank: bool
 ) -> Callable[..., Column]:
-    spaces = [data.spaces[key] for key in data.layout.keys]
+    spaces = [data.spaces[key].everywhere(data.engine) for key in data.layout.keys]
+    parameters = parameters.everywhere(data.engine, CODES, FACTORS, LIKES)
     layout = data.layout
 
     def predict(*columns: pd.Series) -> pd.Series:

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hashrec_spark.engine import spaces
+from hashrec_spark.engine import indexing, spaces
 from hashrec_spark.engine.sharded import Sharded
 from hashrec_spark.errors import DataError
 from hashrec_spark.families.data import prepare
@@ -59,7 +59,8 @@ def test_indexes_past_one_digit_of_the_sort_stay_with_their_ids():
 
 
 def test_ids_with_one_hash_stay_apart(monkeypatch):
-    monkeypatch.setattr(spaces, "hash_ids", lambda ids: np.zeros(len(ids), np.uint64))
+    for module in (indexing, spaces):
+        monkeypatch.setattr(module, "hash_ids", lambda ids: np.zeros(len(ids), np.uint64))
     data = prepare(LocalEngine(), RATINGS, table(user="abc", item="zyx", value=[1.0, 2, 3]))
     assert unpacked(data) == {("a", "z"): 1, ("b", "y"): 2, ("c", "x"): 3}
 

@@ -2,26 +2,36 @@ from pathlib import Path
 
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from hashrec_spark.engine import blobs, jvm
 from hashrec_spark.engine.rdd import RddEngine
-from hashrec_spark.engine.session import tuned
+from hashrec_spark.engine.session import _overridden
 from hashrec_spark.engine.settings import EngineSettings
 from hashrec_spark.errors import SetupError
-from tests.support import by_id, fit, planted
+from hashrec_spark.lists.modes import lister
+from hashrec_spark.lists.settings import RecommendSettings
+from tests.support import by_id, fit, lists, planted
 
 
 def test_spark_equals_the_kernels_in_process_whatever_the_order_and_the_tasks(spark, monkeypatch):
     rows, trust = planted()
     settings = {"relaxed_iterations": 2, "bits": 64}
-    data, local, _ = fit(rows, trust, **settings)
-    for tasks, partitions in ((1, 1), (3, 9)):
-        monkeypatch.setattr(RddEngine, "tasks", lambda _, blocks, n=tasks: min(blocks, n))
+    data, local, trained = fit(rows, trust, **settings)
+    expected = lists(data, local.parameters, trained)
+    for cores, partitions, shared_users in ((1, 1, 1000), (3, 9, 0)):
+        monkeypatch.setattr(RddEngine, "cores", cores)
         frames = [spark.createDataFrame(t[::-1]).repartition(partitions) for t in (rows, trust)]
         with RddEngine(spark, EngineSettings()) as engine:
+            engine.most_shared_users = shared_users
             spread, remote, _ = fit(*frames, engine=engine, **settings)
             for key in local.parameters.entities:
                 assert by_id(spread, remote.parameters, *key) == by_id(data, local.parameters, *key)
+            assert spread.spaces["user"].apart == (not shared_users)
+            made = lister(spread, remote.parameters, trained, RecommendSettings()).rows(spread)
+            found = made.frame().toPandas().sort_values(["user", "rank"], ignore_index=True)
+            assert found.to_csv() == expected.to_csv()
 
 
 @pytest.mark.slow
@@ -62,17 +72,34 @@ def test_a_missing_extra_says_what_to_install():
 
 
 def test_a_task_s_rows_do_not_cross_as_one_arrow_batch(spark, monkeypatch):
-    """One batch overflows at 2 GiB. Here a task makes 80 MB, in blobs of 1 MB."""
+    """One batch overflows at 2 GiB, and Spark 3.5 limits only its rows. Here they are 1,000."""
 
     def make(_):
-        return (pa.record_batch({"blob": [bytes(2**20)]}) for _ in range(80))
+        return (pa.RecordBatch.from_pydict({"blob": [bytes(2**20)]}) for _ in range(8))
 
     def sizes(batches):
-        return (pa.record_batch({"size": [batch.nbytes]}) for batch in batches)
+        return (pa.RecordBatch.from_pydict({"size": [batch.nbytes]}) for batch in batches)
 
     monkeypatch.setattr(blobs, "unpickled", sizes)
-    with tuned(spark), RddEngine(spark, EngineSettings()) as engine:
-        engine.scan([(spark.range(1), iter)])  # lifts the limit, for itself alone
+    limit = "spark.sql.execution.arrow.maxRecordsPerBatch"
+    with _overridden(spark, {limit: "1000"}), RddEngine(spark, EngineSettings()) as engine:
         found = [row.size for row in engine.spread([0]).frame(make, "size long").collect()]
-    assert sum(found) > 80 * 2**20
-    assert max(found) < 70 * 2**20
+    assert sum(found) > 8 * 2**20
+    assert max(found) < 2**20
+
+
+@given(st.lists(st.binary(max_size=40)), st.integers(1, 30), st.integers(1, 9))
+def test_fragments_join_again_wherever_batches_end(values, size, rows):
+    pieces = [piece for value in values for piece in blobs.fragments(value, size)]
+    whole = pa.table({"blob": pa.array(pieces, pa.binary())})
+    assert list(blobs.unpickled(whole.to_batches(rows))) == values
+
+
+def test_results_return_in_waves_whatever_the_cores(spark, monkeypatch):
+    monkeypatch.setattr(RddEngine, "cores", 64)
+    context, jobs = spark.sparkContext, []
+    run = context.runJob
+    monkeypatch.setattr(context, "runJob", lambda *own: jobs.append(own[2]) or run(*own))
+    with RddEngine(spark, EngineSettings()) as engine:
+        assert list(engine.spread(range(4)).map(str, 2 * engine.wave_bytes)) == list("0123")
+    assert jobs == [[0, 1], [2, 3]]

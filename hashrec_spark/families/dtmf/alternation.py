@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial, reduce
 from operator import add
+from typing import Any
 
 import numpy as np
 
 from hashrec_spark.arrays import Array, from_half
 from hashrec_spark.core.fold_in import Solver
-from hashrec_spark.engine.base import one_thread
+from hashrec_spark.engine.base import Blocks, one_thread
 from hashrec_spark.engine.packing import Block, Span, spans
-from hashrec_spark.engine.sharded import ShardBuilder, Sharded
+from hashrec_spark.engine.routes import Made, Routes
+from hashrec_spark.engine.sharded import Sharded
 from hashrec_spark.families.base import KNOWN, Parameters
 from hashrec_spark.families.data import INTERACTIONS, TRUST, Data
 from hashrec_spark.families.dtmf import starts
@@ -32,6 +34,7 @@ from hashrec_spark.families.dtmf.sides import (
 )
 from hashrec_spark.kernels.embedding import Embedding
 from hashrec_spark.kernels.projection import Moments
+from hashrec_spark.layout import USER
 
 Chooser = Callable[[Span], Array]
 _TURNS = 4  # DTMF-D: linked users that move together could swap codes for ever
@@ -59,7 +62,7 @@ class Alternation:
         self.arrays = dict(packed.arrays)
         self.moments: dict[Side, Moments] = {}
         self.user_gram = np.empty(0)
-        """Of their factors, which an update needs in order to place a new item."""
+        """Of the users' latest factors."""
         self.embedding: Embedding | None = None
         self.chosen: dict[Side, Chooser] = {}
         """Which rows of a side may change, if not all."""
@@ -81,9 +84,10 @@ class Alternation:
 
     def begin(self, start: starts.Start, discrete: bool) -> None:
         """Set every side's codes, or factors, to what ``start`` gives."""
-        work = [(s, span) for s in self.pairs for span in spans([self.data.spaces[s.space]])]
-        run, size = partial(starts.run, self.readers, start), self._bytes(self.pairs)
-        self._keep(self.data.engine.spread(work).consume(run, size), discrete)
+        spaces = [self.data.spaces[name] for name in dict.fromkeys(s.space for s in self.pairs)]
+        run = partial(starts.run, list(self.readers.values()), start)
+        for own in [[space] for space in spaces] if self.data.spaces[USER].apart else [spaces]:
+            self._keep(self.data.engine.spread(spans(own)), run, discrete)
 
     def sweep(self, discrete: bool, overshoot: float = 1) -> tuple[float, int]:
         """Update the users, then the items and trustees. Return the objective and the bits moved.
@@ -94,13 +98,15 @@ class Alternation:
             penalty, changed = self._take_turns()
         else:
             update = self._step(USERS, discrete, overshoot)
-            results = self._keep(self.packed.rows.map(update, self._bytes([USERS])), discrete)
+            results = self._keep(self.packed.rows, partial(_by_space, {USER: update}), discrete)
             penalty, changed = sum(r.penalty for r in results), sum(r.changed for r in results)
 
-        others = [side for side in self.pairs if side != USERS]
-        steps = {side.space: self._step(side, discrete, overshoot) for side in others}
-        found = self.packed.columns.map(partial(_by_space, steps), self._bytes(others))
-        results = self._keep((result for result in found if result), discrete)
+        results = []
+        for blocks, routes in self.packed.columns:
+            spaces = {span.space for span in blocks.labels if isinstance(span, Span)}
+            others = [side for side in self.pairs if side != USERS and side.space in spaces]
+            if steps := {s.space: self._step(s, discrete, overshoot, routes) for s in others}:
+                results += self._keep(blocks, partial(_by_space, steps), discrete)
         users = self.moments[USERS].count
         constant = sum(
             self.objective.constant(part, users * self.moments[other].count, discrete)
@@ -114,9 +120,8 @@ class Alternation:
         moments = {}
         with one_thread():
             for _, other in self.pairs[USERS]:
-                rows = self.arrays[other.key(False)]
-                each = (rows.slice(a, b) for _, a, b in spans([self.data.spaces[other.space]]))
-                moments[other] = reduce(add, (Moments.of(from_half(own)) for own in each))
+                each = self.data.over(other.space, partial(_moments, self.arrays[other.key(False)]))
+                moments[other] = reduce(add, each)
             q = self.objective.quadratic(USERS, self.pairs[USERS], moments, discrete=False)
         coefficients = self.objective.coefficients(INTERACTIONS, discrete=False)
         return Solver(q.gram, q.linear, coefficients, np.array([q.ridge, q.ridge_per_entry]))
@@ -125,19 +130,23 @@ class Alternation:
         """Solve the chosen users' factors afresh, exactly as serving does."""
         step = self._step(USERS, discrete=False)
         solve = partial(step.fold_in, self.solver())
-        self._keep(self.packed.rows.map(solve, self._bytes([USERS])), discrete=False)
+        self._keep(self.packed.rows, partial(_by_space, {USER: solve}), discrete=False)
 
-    def _step(self, side: Side, discrete: bool, overshoot: float = 1) -> HalfStep:
+    def _step(
+        self, side: Side, discrete: bool, overshoot: float = 1, routes: Routes | None = None
+    ) -> HalfStep:
+        """``routes`` are those of the side's blocks, if these are not the users' own."""
+
+        def rows_of(other: Side) -> Sharded:
+            rows = self.arrays[other.key(discrete)]
+            return (routes or self.data.trustees).bring(rows) if rows.apart else rows
+
         parts = {
             name: tuple(BEFORE if self.holding_out and part == AFTER else part for part in own)
             for name, _, _, own in self.relations
         }
         terms = [
-            (
-                parts[name],
-                self.arrays[other.key(discrete)],
-                self.objective.coefficients(name, discrete),
-            )
+            (parts[name], rows_of(other), self.objective.coefficients(name, discrete))
             for name, other in self.pairs[side]
         ]
         with one_thread():
@@ -147,47 +156,55 @@ class Alternation:
             own = starts.Signs({side: self.arrays[side.key(False)]}, self.embedding)
             embedded = partial(own.floats, side)
         rows, chosen = self.arrays[side.key(discrete)], self.chosen.get(side)
-        return HalfStep(self.readers[side], rows, terms, quadratic, chosen, 0, embedded, overshoot)
+        return HalfStep(
+            self.readers[side], rows, terms, quadratic, chosen, None, embedded, overshoot
+        )
 
     def _take_turns(self) -> tuple[float, int]:
         """DTMF-D's update of the users. Return their terms of the objective, and the bits moved."""
         assert self.neighbours is not None
         reader, weight, changed = self.readers[USERS], self.objective.link_weight, 0
+        blocks, routes = self.neighbours
         for turn in range(_TURNS):
             chosen = partial(_in_turn, reader.hashes, turn, self.chosen.get(USERS))
-            update = replace(self._step(USERS, True), chosen=chosen, link_weight=weight)
-            results = self._keep(self.neighbours.map(update, self._bytes([USERS])), True)
+            links = weight, routes.bring(self.arrays[USERS.key(True)])
+            update = replace(self._step(USERS, True), chosen=chosen, links=links)
+            results = self._keep(blocks, partial(_by_space, {USER: update}), True)
             changed += sum(result.changed for result in results)
-        distances = self.neighbours.map(
-            partial(link_distance, reader, self.arrays[USERS.key(True)])
-        )
+        codes = self.arrays[USERS.key(True)]
+        distances = blocks.map(partial(link_distance, reader, codes, routes.bring(codes)))
         return weight * sum(distances) + sum(result.penalty for result in results), changed
 
-    def _keep(self, results: Iterable[Result], discrete: bool) -> list[Result]:
-        """Make the results' rows and moments current, and return their figures."""
-        builders: dict[tuple[str, str], ShardBuilder] = {}
-        moments: dict[Side, Moments] = {}
-        figures = []
-        for result in results:
-            side = result.side
-            builders.setdefault(side.key(discrete), ShardBuilder(self.data.engine)).add(result.rows)
-            moments[side] = moments[side] + result.moments if side in moments else result.moments
-            figures.append(result._replace(rows=np.empty(0)))
-        for key, builder in builders.items():
-            if key in self.arrays:
-                self.arrays[key].release()
-            self.arrays[key] = builder.finish()
-        self.moments |= moments
-        if USERS in moments and not discrete:
-            self.user_gram = moments[USERS].gram
-        return figures
-
-    def _bytes(self, sides: Iterable[Side]) -> int:
-        return 2 * self.settings.width * sum(len(self.data.spaces[side.space]) for side in sides)
+    def _keep(
+        self, blocks: Blocks[Any], function: Callable[[Any], list[Result]], discrete: bool
+    ) -> list[Result]:
+        """Make the rows and moments of the blocks' results current, and return their figures."""
+        made = partial(_made, function, discrete)
+        figures, arrays = self.data.arrays(blocks, made, 2 * self.settings.width)
+        for key in arrays.keys() & self.arrays.keys():
+            self.arrays[key].release()
+        self.arrays |= arrays
+        results = [result for own in figures for result in own]
+        for side in dict.fromkeys(result.side for result in results):
+            self.moments[side] = reduce(add, (r.moments for r in results if r.side == side))
+            if side == USERS and not discrete:
+                self.user_gram = self.moments[side].gram
+        return results
 
 
-def _by_space(steps: dict[str, HalfStep], block: Block) -> Result | None:
-    return steps[block.span.space](block) if block.span.space in steps else None
+def _made(function: Callable[[Any], list[Result]], discrete: bool, block: Block | Span) -> Made:
+    results = function(block)
+    figures = [result._replace(rows=np.empty(0)) for result in results]
+    span = block if isinstance(block, Span) else block.span
+    return span, figures, {result.side.key(discrete): result.rows for result in results}
+
+
+def _by_space(steps: Mapping[str, Callable[[Block], Result]], block: Block) -> list[Result]:
+    return [steps[block.span.space](block)] if block.span.space in steps else []
+
+
+def _moments(factors: Sharded, span: Span) -> Moments:
+    return Moments.of(from_half(factors.slice(span.start, span.stop)))
 
 
 def _in_turn(hashes: Sharded, turn: int, among: Chooser | None, span: Span) -> Array:

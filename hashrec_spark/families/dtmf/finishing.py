@@ -14,6 +14,7 @@ from hashrec_spark.core.item_side import LIFT, NETWORKS, SOLVER, TABLES, ItemSid
 from hashrec_spark.core.signals import Users
 from hashrec_spark.engine.base import Shared, one_thread
 from hashrec_spark.engine.packing import Block
+from hashrec_spark.engine.routes import Made
 from hashrec_spark.engine.sharded import Sharded
 from hashrec_spark.families.base import CODES, LIKES, Parameters
 from hashrec_spark.families.data import INTERACTIONS
@@ -26,6 +27,7 @@ from hashrec_spark.kernels.columns import NEW
 from hashrec_spark.layout import ITEM, USER
 
 USER_GRAM = "user_gram"
+"""float64: the sum of the outer products of the users' factors, for an update to solve against."""
 _USERS_AT_ONCE = 4096
 
 
@@ -40,8 +42,7 @@ def finished(
     if state.neighbours is None:  # else links have drawn the codes together, and they must stay so
         side = data.engine.share(ItemSide(items | embedding._asdict(), {}))
         own = entities[USER, FACTORS], entities[USER, CODES], state.chosen.get(USERS)
-        codes = data.blocks.map(partial(_user_codes, side, *own), own[1].nbytes)
-        entities[USER, CODES] = Sharded.of(data.engine, codes)
+        entities |= data.arrays(data.blocks, partial(_user_codes, side, *own))[1]
         side.release()
     shared, details = shared | prefixed(state.solver()._asdict(), SOLVER), details | {LIFT: 0}
     shared[USER_GRAM] = state.user_gram
@@ -68,10 +69,10 @@ def lift(side: ItemSide, survey: Survey) -> float:
 
 def _user_codes(
     side: Shared[ItemSide], factors: Sharded, codes: Sharded, chosen: Chooser | None, block: Block
-) -> Array:
+) -> Made:
     own, found = (rows.slice(*block.span[1:]) for rows in (factors, codes))
     found, rows = found.copy(), np.arange(block.span.size)
     rows = rows[chosen(block.span)] if chosen else rows
     for some in np.split(rows, range(_USERS_AT_ONCE, len(rows), _USERS_AT_ONCE)):
         found[some] = side.load().codes(own[some], block.part(INTERACTIONS).take(some))
-    return np.asarray(found)
+    return block.span, None, {(USER, CODES): found}

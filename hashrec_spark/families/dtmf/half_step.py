@@ -68,8 +68,8 @@ class HalfStep:
     quadratic: Quadratic
     chosen: Callable[[Span], Array] | None = None
     """Which rows may change, if not all."""
-    link_weight: float = 0
-    """DTMF-D: the cost of a bit of distance to a row in the trust part."""
+    links: tuple[float, Sharded] | None = None
+    """DTMF-D: the cost of a bit of distance to a row in the trust part, and those rows."""
     embedded: Callable[[Span], Array] | None = None
     """The rows' factors in the space of the codes, where those are the anchor."""
     overshoot: float = 1
@@ -84,8 +84,8 @@ class HalfStep:
         linear = q.linear if anchor is None else anchor + q.linear.astype(anchor.dtype)
         if q.centre is not None:
             linear = linear + q.ridge * q.centre
-        if self.link_weight:
-            linear = linear + self.link_weight / 4 * neighbour_sums(self.reader, self.own, block)
+        if self.links:
+            linear = linear + self.links[0] / 4 * neighbour_sums(self.reader, self.links[1], block)
 
         if self.chosen is None:
             loss, changed = self._improve(rows, parts, linear, ridges)
@@ -163,8 +163,8 @@ def neighbour_sums(reader: RowReader, codes: Sharded, block: Block) -> Array:
     return np.asarray(csr_array(links[::-1], shape=shape) @ reader.floats(table))
 
 
-def link_distance(reader: RowReader, codes: Sharded, block: Block) -> float:
+def link_distance(reader: RowReader, codes: Sharded, linked: Sharded, block: Block) -> float:
     """The Hamming distance over a block's links, each of which both of its ends list."""
     own = reader.floats(codes.slice(block.span.start, block.span.stop))
-    agreement = np.vdot(own.astype(np.float64), neighbour_sums(reader, codes, block))
+    agreement = np.vdot(own.astype(np.float64), neighbour_sums(reader, linked, block))
     return float(reader.settings.bits * block.part(TRUST).values.sum(dtype=float) - agreement) / 4

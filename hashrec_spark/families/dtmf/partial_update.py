@@ -18,6 +18,7 @@ from hashrec_spark.core import content
 from hashrec_spark.core.item_side import LIFT, TABLES, ItemSide, blends, prefixed
 from hashrec_spark.engine.base import Shared, one_thread
 from hashrec_spark.engine.packing import Block
+from hashrec_spark.engine.routes import Made
 from hashrec_spark.engine.sharded import Sharded
 from hashrec_spark.engine.spaces import Space
 from hashrec_spark.families.base import CODES, KNOWN, LIKES, Fitted, Parameters
@@ -74,10 +75,13 @@ def fold_in_some(
     unpaired = {name: rows for name, rows in side.arrays.items() if not name.startswith(TABLES)}
     shared = data.engine.share(ItemSide(unpaired | own, side.details))
     users = {name: rows for (space, name), rows in model.entities.items() if space == USER}
-    found = list(data.blocks.map(_Users(shared, data.spaces[USER], users, settings)))
+    if (name := TRUSTEES.key(False)[1]) in users:
+        users[name] = data.trustees.bring(users[name])
+    fold_in = _Users(shared, data.spaces[USER], users, settings)
+    counts, arrays = data.arrays(data.blocks, fold_in, 2 * settings.width)
     shared.release()
-    entities |= {k: Sharded.of(data.engine, [rows[k] for _, rows in found]) for k in found[0][1]}
-    changed, gained = map(int, np.sum([counts for counts, _ in found], axis=0))
+    entities |= arrays
+    changed, gained = map(int, np.sum(counts, axis=0))
     figures = {"changed_users": changed, "gained_users": gained, "new_items": int(arrived.sum())}
     return Fitted(Parameters(entities, amending.amended(model.shared, recent)), figures), recent
 
@@ -132,7 +136,7 @@ class _Users:
     earlier: dict[str, Sharded]
     settings: DTMFSettings
 
-    def __call__(self, block: Block) -> tuple[tuple[int, int], dict[tuple[str, str], Array]]:
+    def __call__(self, block: Block) -> Made:
         side, (_, start, stop) = self.side.load(), block.span
         occurs_in = partial(self.space.occurs_in, start=start, stop=stop)
         changed, present = occurs_in(CHANGED), occurs_in(INTERACTIONS, TRUST, PROFILES)
@@ -150,7 +154,7 @@ class _Users:
             found[LIKES][some] = likes.lengths
         found[KNOWN][rows], found[USERS.history[1]][rows] = True, 0
         found[STATE] = changed * np.where(present, WRITTEN, GONE)
-        return (len(rows), gained), {(USER, name): own for name, own in found.items()}
+        return block.span, (len(rows), gained), {(USER, n): own for n, own in found.items()}
 
     def _trust(self, block: Block, rows: Array) -> Iterator[Any]:
         links, trustees = (

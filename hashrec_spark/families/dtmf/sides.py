@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +13,8 @@ from hashrec_spark.arrays import Array, Csr
 from hashrec_spark.core.reading import Reading
 from hashrec_spark.engine.base import Blocks
 from hashrec_spark.engine.packing import Block, Entries, regroup, transposed
-from hashrec_spark.engine.sharded import ShardBuilder, Sharded
+from hashrec_spark.engine.routes import Made, Routes
+from hashrec_spark.engine.sharded import Key, Sharded
 from hashrec_spark.errors import DataError
 from hashrec_spark.families.base import CODES, LIKES
 from hashrec_spark.families.data import INTERACTIONS, TRUST, Data, liked
@@ -80,11 +80,17 @@ class Summary:
         return Summary(*sums, *ends, self.pairs_in_rows + b.pairs_in_rows)
 
 
+class Routed(NamedTuple):
+    blocks: Blocks[Block]
+    users: Routes
+    """Brings them the rows of the users who are their columns."""
+
+
 class Packed:
     """What the objective fits, from both directions.
 
     ``rows`` holds the users' blocks. ``columns`` holds the items' blocks, then the users' with the
-    links that point at each.
+    links that point at each: together, to save a job, unless the users are apart.
     """
 
     def __init__(self, data: Data, settings: DTMFSettings, reading: Reading | None = None) -> None:
@@ -96,33 +102,39 @@ class Packed:
         self.visible = Visible(reading, found.holdout if self.holds_out else None, *hashes)
         self.rows = data.blocks.derive(partial(_preferences, self.visible))
         trust = TRUST in data.indexed.relations and settings.trust_weight > 0
-        spaces = [data.spaces[ITEM], data.spaces[USER]][: 1 + trust]
-        self.columns = regroup(self.rows, partial(_transpose, trust), spaces)
+        users, names = data.spaces[USER], [ITEM, USER][: 1 + trust]
+        self.columns: list[Routed] = []
+        for own in [[name] for name in names] if users.apart else [names]:
+            blocks = regroup(self.rows, partial(_transpose, own), [data.spaces[n] for n in own])
+            self.columns.append(Routed(blocks, Routes(blocks, users, _columns)))
         threshold = settings.positive_above
         like = (
             -np.inf
             if reading.positive_above is not None
             else reading.strengths(np.array(threshold, np.float32))
         )
-        census = _Census(float(like), *hashes)
         summaries: dict[str, Summary] = {}
-        builders: dict[tuple[str, str], ShardBuilder] = {}
-        for own, arrays in chain(self.columns.map(census.column), self.rows.map(census.row)):
-            summaries |= {p: summaries[p] + s if p in summaries else s for p, s in own.items()}
-            for key, rows in arrays.items():
-                builders.setdefault(key, ShardBuilder(data.engine)).add(rows)
+        self.arrays: dict[Key, Sharded] = {}
+        """Each entity's likes and the digest of its history, which the model keeps."""
+        for blocks, routes in self.columns:
+            census = partial(_census_of_columns, float(like), routes.bring(users.hashes))
+            figures, arrays = data.arrays(blocks, census)
+            self.arrays |= arrays
+            for part, summary in figures:
+                summaries[part] = summaries[part] + summary if part in summaries else summary
+        trusted = data.trustees.bring(users.hashes) if users.has(TRUST) else users.hashes
+        self.arrays |= data.arrays(self.rows, partial(_census_of_rows, trusted, hashes[1]))[1]
         self.summaries = {part: summary for part, summary in summaries.items() if summary.count}
         if INTERACTIONS not in self.summaries:
             raise DataError(
                 f"No interaction is a like: every value is at or below model.positive_above "
                 f"({threshold:g})."
             )
-        self.arrays = {key: builder.finish() for key, builder in builders.items()}
-        """Each entity's likes and the digest of its history, which the model keeps."""
 
-    def neighbours(self, data: Data) -> Blocks[Block]:
+    def neighbours(self, data: Data) -> Routed:
         """User blocks whose trust part holds the links in both directions, for DTMF-D."""
-        return regroup(self.rows, _undirected, [data.spaces[USER]])
+        blocks = regroup(self.rows, _undirected, [data.spaces[USER]])
+        return Routed(blocks, Routes(blocks, data.spaces[USER], lambda b: b.part(TRUST).columns))
 
 
 def _preferences(visible: Visible, block: Block) -> Block:
@@ -150,11 +162,15 @@ def _bounded(links: Csr) -> Csr:
     return links._replace(values=np.minimum(links.values, most))
 
 
-def _transpose(trust: bool, block: Block) -> Iterator[Entries]:
-    for part in (INTERACTIONS, BEFORE, AFTER):
+def _transpose(spaces: list[str], block: Block) -> Iterator[Entries]:
+    for part in (INTERACTIONS, BEFORE, AFTER) if ITEM in spaces else ():
         yield transposed(block, part, part, ITEM)
-    if trust:
+    if USER in spaces:
         yield transposed(block, TRUST, TRUST, USER)
+
+
+def _columns(block: Block) -> Array:
+    return np.concatenate([block.part(p).columns for p in (INTERACTIONS, BEFORE, AFTER, TRUST)])
 
 
 def _undirected(block: Block) -> Iterator[Entries]:
@@ -164,28 +180,21 @@ def _undirected(block: Block) -> Iterator[Entries]:
         yield entries._replace(keys=entries.keys[::-1])
 
 
-Counted = tuple[dict[str, Summary], dict[tuple[str, str], Array]]
+def _census_of_columns(like: float, user_hashes: Sharded, block: Block) -> Made:
+    if block.span.space == USER:
+        links = block.part(TRUST)
+        history = digest(*user_hashes.against(links))
+        return block.span, (TRUST, Summary.of([links])), {TRUSTEES.history: history}
+    parts = [block.part(INTERACTIONS), block.part(AFTER)]
+    history = np.add(*(digest(*user_hashes.against(part)) for part in parts))
+    likes = np.add(*(liked(part, like).lengths for part in parts), dtype=np.int32)
+    arrays = {ITEMS.history: history, (ITEM, LIKES): likes}
+    return block.span, (INTERACTIONS, Summary.of(parts)), arrays
 
 
-@dataclass(frozen=True)
-class _Census:
-    like: float
-    user_hashes: Sharded
-    item_hashes: Sharded
-
-    def column(self, block: Block) -> Counted:
-        if block.span.space == USER:
-            links = block.part(TRUST)
-            history = digest(*self.user_hashes.against(links))
-            return {TRUST: Summary.of([links])}, {TRUSTEES.history: history}
-        parts = [block.part(INTERACTIONS), block.part(AFTER)]
-        history = np.add(*(digest(*self.user_hashes.against(part)) for part in parts))
-        likes = np.add(*(liked(part, self.like).lengths for part in parts), dtype=np.int32)
-        return {INTERACTIONS: Summary.of(parts)}, {ITEMS.history: history, (ITEM, LIKES): likes}
-
-    def row(self, block: Block) -> Counted:
-        parts = [block.part(INTERACTIONS), block.part(AFTER)]
-        history = np.add(*(digest(*self.item_hashes.against(part)) for part in parts))
-        history -= digest(*self.user_hashes.against(block.part(TRUST)))
-        likes = np.add(*(part.lengths for part in parts), dtype=np.int32)
-        return {}, {USERS.history: history, (USER, LIKES): likes}
+def _census_of_rows(trustee_hashes: Sharded, item_hashes: Sharded, block: Block) -> Made:
+    parts = [block.part(INTERACTIONS), block.part(AFTER)]
+    history = np.add(*(digest(*item_hashes.against(part)) for part in parts))
+    history -= digest(*trustee_hashes.against(block.part(TRUST)))
+    likes = np.add(*(part.lengths for part in parts), dtype=np.int32)
+    return block.span, None, {USERS.history: history, (USER, LIKES): likes}

@@ -19,11 +19,13 @@ from hashrec_spark.kernels.projection import Moments
 Start = Callable[[RowReader, Span], Array]
 
 
-def run(readers: dict[Side, RowReader], start: Start, work: tuple[Side, Span]) -> Result:
-    side, span = work
-    reader = readers[side]
-    rows = start(reader, span)
-    return Result(side, rows, Moments.of(reader.features(reader.floats(rows), span)))
+def run(readers: list[RowReader], start: Start, span: Span) -> list[Result]:
+    """For each side of the span's space."""
+    found = [(reader, start(reader, span)) for reader in readers if reader.side.space == span.space]
+    return [
+        Result(reader.side, rows, Moments.of(reader.features(reader.floats(rows), span)))
+        for reader, rows in found
+    ]
 
 
 @dataclass(frozen=True)

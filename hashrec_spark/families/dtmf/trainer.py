@@ -61,7 +61,6 @@ class DTMFTrainer(Trainer):
             self._resume(start)
             return
         self.state.begin(starts.Kept(self.state.rows_in(start, False), starts.noise), False)
-        data.require_fit(self.state.arrays.values())
         if self.discrete:
             self.state.begin(starts.ones, discrete=True)
 

@@ -7,13 +7,16 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from hashrec_spark.arrays import Array, Csr
 from hashrec_spark.core.candidates import Candidates, Origin, Reasons
 from hashrec_spark.core.nearest import Nearest, Vectors, scattered
-from hashrec_spark.core.rules import as_rows
-from hashrec_spark.engine.packing import Block, spans
+from hashrec_spark.engine.base import Shared
+from hashrec_spark.engine.packing import Block, Span
+from hashrec_spark.engine.routes import Made
 from hashrec_spark.engine.sharded import Sharded
+from hashrec_spark.engine.spaces import Space
 from hashrec_spark.families.base import LIKES
 from hashrec_spark.families.data import TRUST, Data, liked
 from hashrec_spark.families.dtmf.item_tables import Visible
@@ -32,53 +35,47 @@ _VOTE_IN_USERS, _LEAST_VOTE = 0.06, 0.5
 
 
 class Choices(NamedTuple):
-    slots: Sharded
-    """int32, for each user: their row of ``items``, or -1."""
     items: Sharded
-    """int32 (trustees, CHOICES): their most popular likes, padded with -1."""
+    """For each user, an Arrow list: their most popular likes, if anyone trusts them."""
 
     @classmethod
-    def of(
-        cls, data: Data, visible: Visible, popularity: Sharded, likes: Sharded | None = None
-    ) -> Choices:
-        """Of all trustees or, given the users' ``likes``, of those trusted by users with none."""
-        users = data.spaces[USER]
-        trusted = users.occurs_in(TRUST, column=1) & (likes is None)
-        for trustees in (
-            data.blocks.map(partial(_trusted_by_the_cold, likes), len(users)) if likes else ()
-        ):
-            trusted[trustees] = True
-        numbers = np.where(trusted, np.cumsum(trusted, dtype=np.int32) - 1, np.int32(-1))
-        slots = Sharded.of(data.engine, [numbers])
-        own = partial(_choices_of, slots, popularity, visible)
-        found = data.blocks.map(own, int(trusted.sum()) * 4 * CHOICES)
-        return cls(slots, Sharded.of(data.engine, found))
+    def of(cls, data: Data, visible: Visible, popularity: Sharded) -> Choices:
+        """For functions of ``data.blocks``."""
+        by_rank = np.argsort(-popularity.whole(), kind="stable").astype(np.int32)
+        order = data.engine.share((by_rank, np.argsort(by_rank)))
+        own = partial(_choices_of, data.spaces[USER], order, visible)
+        (items,) = data.arrays(data.blocks, own, 2 * CHOICES)[1].values()
+        order.release()
+        return cls(data.trustees.bring(items))
 
-    def votes(self, links: Csr) -> tuple[Csr, Array]:
+    def votes(self, links: Csr) -> tuple[Csr, Csr]:
         """Each truster's weights for the rows of a table of choices, and that table."""
-        links, table = self.items.against(links._replace(columns=self.slots.take(links.columns)))
-        links = links.where(table[links.columns, 0] >= 0)
+        needed, places = np.unique(links.columns, return_inverse=True)
+        lists = self.items.take(needed)
+        items = np.array(lists.flatten())
+        table = Csr(np.array(lists.offsets), items, np.ones(len(items), np.float32))
+        links = links._replace(columns=places.astype(np.int32)).where(table.lengths[places] > 0)
         # Many trustees say more than few, but not in proportion.
         totals = np.bincount(links.rows, links.values, len(links.lengths))[links.rows]
         weights = links.values / (totals / np.sqrt(links.lengths[links.rows]))
         return links._replace(values=weights.astype(np.float32)), table
 
     def voters(self, block: Block, rows: Array) -> tuple[Csr, Csr]:
-        """The same for some users of a block, with the table as sparse rows."""
-        links, table = self.votes(liked(block.part(TRUST).take(rows)))
-        needed, places = np.unique(links.columns, return_inverse=True)
-        return links._replace(columns=places.astype(np.int32)), as_rows(table[needed])
+        """The same for some users of a block."""
+        return self.votes(liked(block.part(TRUST).take(rows)))
 
     def vote(self, popularity: Array) -> float:
-        return max(_VOTE_IN_USERS * len(self.slots) / float(popularity.max() + 1), _LEAST_VOTE)
+        return max(_VOTE_IN_USERS * len(self.items) / float(popularity.max() + 1), _LEAST_VOTE)
 
 
 def some_only_trust(data: Data, likes: Sharded) -> bool:
     users = data.spaces[USER]
-    return users.has(TRUST) and any(
-        (users.occurs_in(TRUST, start=a, stop=b, column=0) & (likes.slice(a, b) == 0)).any()
-        for _, a, b in spans([users])
-    )
+
+    def some(span: Span) -> bool:
+        trusting = users.occurs_in(TRUST, start=span.start, stop=span.stop, column=0)
+        return bool((trusting & (likes.slice(span.start, span.stop) == 0)).any())
+
+    return users.has(TRUST) and any(data.over(USER, some))
 
 
 def beside(nearest: NearestPlug, data: Data, visible: Visible, k: int) -> Plug:
@@ -86,7 +83,7 @@ def beside(nearest: NearestPlug, data: Data, visible: Visible, k: int) -> Plug:
     likes, popularity = (nearest.model.entities[space, LIKES] for space in (USER, ITEM))
     if not some_only_trust(data, likes):
         return nearest
-    return _Plug(nearest, Choices.of(data, visible, popularity, likes), k)
+    return _Plug(nearest, Choices.of(data, visible, popularity), k)
 
 
 @dataclass(frozen=True)
@@ -118,7 +115,10 @@ class _Plug:
     def queries(self, block: Block, keys: Array) -> _Users:
         vectors = self.nearest.queries(block, keys)
         links = liked(block.part(TRUST).take(keys[0] - block.span.start))
-        return _Users(vectors, *self.choices.votes(links.where(~vectors.known[links.rows])))
+        voters, table = self.choices.votes(links.where(~vectors.known[links.rows]))
+        padded = np.full((len(table.lengths), CHOICES), -1, np.int32)
+        padded[np.arange(CHOICES) < table.lengths[:, None]] = table.columns
+        return _Users(vectors, voters, padded)
 
 
 class _Eligible(NamedTuple):
@@ -174,21 +174,17 @@ class _Scorer:
         return own._replace(names=(*own.names, "trust", "popular"))
 
 
-def _trusted_by_the_cold(likes: Sharded, block: Block) -> Array:
-    cold = np.flatnonzero(likes.slice(block.span.start, block.span.stop) == 0)
-    return np.unique(block.part(TRUST).take(cold).columns)
-
-
-def _choices_of(slots: Sharded, popularity: Sharded, visible: Visible, block: Block) -> Array:
-    wanted = np.flatnonzero(slots.slice(block.span.start, block.span.stop) >= 0)
-    history = visible.latest(visible(block), 2 * CHOICES).take(wanted)
+def _choices_of(
+    users: Space, order: Shared[tuple[Array, Array]], visible: Visible, block: Block
+) -> Made:
+    (by_rank, ranks), history = order.load(), visible(block)
+    trusted = users.occurs_in(TRUST, start=block.span.start, stop=block.span.stop, column=1)
+    history = history.where(np.repeat(trusted, history.entries.lengths))
+    history = visible.latest(history, 2 * CHOICES)
     history = history.where(visible.reading.kinds_of(history) == LIKE)
     likes = history.entries.where(last_of_each(history.entries))
-    items = np.argsort(-popularity.whole(), kind="stable")
     rows = likes.rows.astype(np.int64)
-    ranks = np.sort(rows << 32 | np.argsort(items).take(likes.columns)) & 0xFFFFFFFF
-    places = np.arange(len(rows)) - likes.indptr[rows]
-    kept = places < CHOICES
-    choices = np.full((len(wanted), CHOICES), -1, np.int32)
-    choices[rows[kept], places[kept]] = items[ranks[kept]]
-    return choices
+    ranked = np.sort(rows << 32 | ranks.take(likes.columns)) & 0xFFFFFFFF
+    indptr, places = likes.places_where(np.arange(len(rows)) - likes.indptr[rows] < CHOICES)
+    choices = pa.LargeListArray.from_arrays(indptr, by_rank.take(ranked.take(places)))
+    return block.span, None, {(USER, "choices"): choices}

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from functools import partial
 
+import numpy as np
+
 from hashrec_spark.arrays import Array
 from hashrec_spark.core import content
 from hashrec_spark.core.item_side import blends
-from hashrec_spark.engine.packing import Span, spans
+from hashrec_spark.engine.packing import Span
+from hashrec_spark.engine.routes import Made
 from hashrec_spark.engine.sharded import Sharded
 from hashrec_spark.errors import DataError
 from hashrec_spark.families.base import KNOWN, LIKES, Fitted, Parameters
@@ -37,15 +40,12 @@ def fold_in(data: Data, settings: DTMFSettings, model: Parameters) -> Fitted:
     require_known_items(state.arrays[ITEM, LIKES].whole(), model.entities[ITEM, KNOWN].whole())
     changed, figures = {}, {}
     for side in state.pairs:
-        now, then = state.arrays[side.history], model.entities[side.history]
-        known = model.entities[side.space, KNOWN]
-        ranges = [span[1:] for span in spans([data.spaces[side.space]])]
-        parts = [(now.slice(*r) != then.slice(*r)) | ~known.slice(*r) for r in ranges]
-        changed[side] = Sharded.of(data.engine, parts)
-        codes[side] = codes[side][0], Sharded.of(data.engine, (~part for part in parts))
-        figures[f"changed_{side.prefix.rstrip('_') or side.space}s"] = sum(
-            int(p.sum()) for p in parts
-        )
+        digests = state.arrays[side.history], model.entities[side.history]
+        compare = partial(_compared, *digests, model.entities[side.space, KNOWN])
+        counts, masks = data.arrays(data.engine.spread(data.spaces[side.space].spans), compare)
+        changed[side] = masks[side.space, "changed"]
+        codes[side] = codes[side][0], masks[side.space, "same"]
+        figures[f"changed_{side.prefix.rstrip('_') or side.space}s"] = sum(counts)
     state.chosen = {side: partial(_rows, mask) for side, mask in changed.items()}
 
     first_codes: starts.Start = starts.ones
@@ -78,6 +78,11 @@ def require_known_items(likes: Array, known: Array) -> None:
             "is too many for an update. Check that the ids are spelled as before (`7.0` is not "
             "`7`), or train afresh with `hashrec run`."
         )
+
+
+def _compared(now: Sharded, then: Sharded, known: Sharded, span: Span) -> Made:
+    same = (_rows(now, span) == _rows(then, span)) & _rows(known, span)
+    return span, int(np.sum(~same)), {(span.space, "changed"): ~same, (span.space, "same"): same}
 
 
 def _rows(mask: Sharded, span: Span) -> Array:

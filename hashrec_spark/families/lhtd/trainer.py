@@ -42,7 +42,6 @@ class LHTDTrainer(Trainer):
             self.done = int(start.shared["done"][0])
         self.tables = [self._first_table(name, start) for name in self.names]
         self.tables.append(Sharded.of(data.engine, [self._first_dictionary(start)]))
-        data.require_fit([*self.arrays.values(), *self.tables])
 
     def step(self) -> Step:
         descend, penalty = self.objective.descent(self.done, self.tables, self.blocks.count)
