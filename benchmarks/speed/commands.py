@@ -1,14 +1,12 @@
-"""Every other command, input format and call of the Python API, on a small and a large input.
+"""Every command, kind of list, rule and estimator method, on a small and a large shop.
 
-Neither is shaped like the data that the defaults were chosen on: ids are text, there are times,
-and items outnumber users.
+Neither is shaped like the data that the defaults were chosen on: ids are text, and there are event
+types, baskets, an item table and profiles.
 """
 
 import os
 from pathlib import Path
 
-import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import csv
@@ -19,30 +17,35 @@ from hashrec_spark.api import commands as pipeline
 from hashrec_spark.config import load_config
 from hashrec_spark.engine.session import get_session
 from hashrec_spark.evaluation import generated
+from hashrec_spark.lists.settings import RecommendSettings
 from tests.platform.conftest import connect_server
 
-SIZES = {
-    "small": generated.Size(1000, 2000, 20_000, 5000, 8),
-    "large": generated.Size(50_000, 120_000, 3_000_000, 300_000, 20),
-}
+SIZES = {"small": (500, 1000), "large": (20_000, 30_000)}  # users and items
 TENSOR = {"name": "tags", "input.sources": "user,item", "input.target": "tag"}
+RULES = {
+    "where": "in_stock AND price < 80",
+    "match": {"country": "sold_in"},
+    "max_per": {"category": 3},
+    "boost": "1 + price / 100",
+    "promote": {"where": "is_new", "slots": 2},
+    "group": "product",
+    "explain": True,
+}
+MODES = ("similar_items", "bought_together", "trending", "users")
 
 
 def commands(_):
-    _of_size(SIZES["small"])
+    _of_size(SIZES["small"], ("run", "LHTD run"))  # compiles the kernels, and starts the workers
     return {name: _of_size(size) for name, size in SIZES.items()}
 
 
-def connect(_):
-    wanted = ("ingest parquet", "train", "recommend", "export parquet", "update")
-    wanted += ("API fit", "API lists for all")
+def connect(options):
     with (
         common.scratch() as folder,
         connect_server(Path(folder), "8g", JAVA_TOOL_OPTIONS="") as env,
     ):
         os.environ["SPARK_REMOTE"] = env["SPARK_REMOTE"]
-        _of_size(SIZES["small"], wanted)
-        figures = {name: _of_size(size, wanted) for name, size in SIZES.items()}
+        figures = commands(options)
         get_session().stop()
     return figures
 
@@ -54,36 +57,34 @@ def _of_size(size, wanted=None):
 
 
 def _as_text(rows):
-    def text(name):
-        noun = {"item": "sku", "tag": "tag"}.get(name, "member")
-        return pc.binary_join_element_wise(noun, rows[name].cast("string"), "-")
+    for name, noun in (("user", "member"), ("item", "sku"), ("tag", "tag")):
+        if name in rows.column_names:
+            text = pc.binary_join_element_wise(noun, rows[name].cast("string"), "-")
+            rows = rows.set_column(rows.column_names.index(name), name, text)
+    return rows
 
-    return pa.table({n: rows[n] if n == "rating" else text(n) for n in rows.column_names})
 
-
-def _write_inputs(folder, size):
-    numbered = generated.ratings(size, seed=5)
-    times = 1_700_000_000 + np.arange(len(numbered))
-    rows = _as_text(numbered).append_column("timestamp", [times])
-    late = numbered["user"].to_numpy() % 100 == 0
-    pq.write_table(rows.filter(late), f"{folder}/today.parquet")
-    rows = rows.filter(~late)
-    pq.write_table(rows, f"{folder}/in.parquet", row_group_size=2**18)
-    csv.write_csv(rows, f"{folder}/in.csv", csv.WriteOptions(quoting_style="none"))
-    csv.write_csv(rows, f"{folder}/quoted.csv")
-    rows.to_pandas().to_json(f"{folder}/in.jsonl", orient="records", lines=True)
-    get_session().read.parquet(f"{folder}/in.parquet").write.format("delta").save(f"{folder}/delta")
-    pq.write_table(_as_text(generated.links(size, seed=5)), f"{folder}/trust.parquet")
-    for name, column, step in (("stock", "item", 2), ("few", "user", 20)):
-        ids = pa.table({column: pc.unique(rows[column])[::step]})
-        pq.write_table(ids, f"{folder}/{name}.parquet")
-    tagged = _as_text(generated.tags(size.times(0.1), 500, seed=5))
-    pq.write_table(tagged[len(tagged) // 100 :], f"{folder}/tags.parquet")
-    pq.write_table(tagged[: len(tagged) // 100], f"{folder}/new-tags.parquet")
+def _write_inputs(folder, users, items):
+    shop = generated.shop(users, items, seed=5)
+    late, events = shop.events["user"].to_numpy() % 100 == 0, _as_text(shop.events)
+    tags = _as_text(generated.tags(generated.Size(users, items, 10 * users, 0, 8), 500, seed=5))
+    tables = {
+        "in": events.filter(~late),
+        "today": events.filter(late),
+        "items": _as_text(shop.items),
+        "profiles": _as_text(shop.profiles),
+        "few": _as_text(shop.profiles).select(["user"])[::20],
+        "tags": tags[len(tags) // 100 :],
+        "new-tags": tags[: len(tags) // 100],
+    }
+    for name, table in tables.items():
+        pq.write_table(table, f"{folder}/{name}.parquet", row_group_size=2**18)
+    csv.write_csv(tables["in"], f"{folder}/in.csv")
+    print(f"{len(events):,} events, {len(tags):,} tags", flush=True)
 
 
 def _steps(folder, size):
-    _write_inputs(folder, size)
+    _write_inputs(folder, *size)
     spark, models = get_session(), []
 
     def config(settings):
@@ -92,59 +93,66 @@ def _steps(folder, size):
     def command(verb, settings=(), run=pipeline.execute):
         return lambda: run(verb, config(dict(settings)))
 
-    def reading(name, trust=True):
-        links = {"input.trust": f"{folder}/trust.parquet"} if trust else {}
-        return {"input.interactions": f"{folder}/{name}", **links}
+    def with_only(rules):
+        """A command inherits the published lists' rules, unless it is given others."""
+        return command(
+            "recommend", {"recommend": RecommendSettings().model_dump(include={*RULES}) | rules}
+        )
 
-    def drain(make):
-        return lambda: make(models[0]).write.format("noop").mode("append").save()
+    def reading(name):
+        return {"input.interactions": f"{folder}/{name}"}
+
+    def export(name, **settings):
+        return command("export", {"export": {"path": f"{folder}/{name}", **settings}})
 
     def parquet(name):
         return spark.read.parquet(f"{folder}/{name}.parquet")
 
-    formats = {"csv": "in.csv", "quoted csv": "quoted.csv", "jsonl": "in.jsonl", "delta": "delta"}
-    few = {"recommend.queries": f"{folder}/few.parquet"}
+    def drain(make):
+        return lambda: make(models[0]).write.format("noop").mode("append").save()
+
+    shop = {f"input.{name}": f"{folder}/{name}.parquet" for name in ("items", "profiles")}
+    shop["input.goal"] = "buy"
+    estimator = DTMF(timestampCol="timestamp", eventCol="event", goal="buy", ratingCol="")
     return {
-        **{
-            f"ingest {kind}": command("ingest", reading(name))
-            for kind, name in (formats | {"parquet": "in.parquet"}).items()
-        },
-        "train": command("train"),
-        "recommend": command("recommend"),
-        "recommend, allow-list": command(
-            "recommend", {"recommend.allow": f"{folder}/stock.parquet"}
-        ),
-        "recommend, k = 1,000 for 5%": command("recommend", few | {"recommend.k": 1000}),
-        "similar items": command("recommend", {"recommend.mode": "similar_items"}),
-        **{
-            f"export {kind}": command("export", {"export.path": f"{folder}/lists.{kind}"})
-            for kind in ("csv", "jsonl", "parquet", "delta")
-        },
-        "export arrays": command(
-            "export", {"export.path": f"{folder}/arrays.parquet", "export.shape": "arrays"}
-        ),
-        "export codes": command(
-            "export", {"export.path": f"{folder}/codes.parquet", "export.content": "codes"}
-        ),
+        "ingest CSV": command("ingest", reading("in.csv") | shop | {"name": "text"}),
+        "run": command("run", reading("in.parquet") | shop),
         "update": command("update", reading("today.parquet") | {"input.append": True}),
+        **{f"recommend with {rule}": with_only({rule: own}) for rule, own in RULES.items()},
+        "recommend": with_only({}),
+        **{
+            mode: command(
+                "recommend", {"recommend.mode": mode, "export.path": f"{folder}/{mode}.csv"}
+            )
+            for mode in MODES
+        },
+        "export CSV": export("lists.csv"),
+        "export Parquet": export("lists.parquet"),
+        "export codes": export("codes.parquet", content="codes"),
+        "export model": export("served", content="model"),
+        "show": lambda: pipeline.show(config({}), ["member-7"]),
+        "report": lambda: pipeline.report(config({}), f"{folder}/health.html"),
         "rollback": lambda: pipeline.models(config({}), "rollback"),
         "evaluate, without ALS": command(
             "evaluate",
             {"evaluate.baselines": "popularity", "evaluate.report": f"{folder}/report.html"},
             pipeline.study,
         ),
-        "tune, 3 trials": command(
-            "tune", {"tune.trials": 3, "tune.output": f"{folder}/tuned.toml"}, pipeline.study
+        "tune, 2 trials": command(
+            "tune", {"tune.trials": 2, "tune.output": f"{folder}/tuned.toml"}, pipeline.study
         ),
         "forget": lambda: pipeline.forget(config({}), ["member-7"]),
-        "LHTD run": command("run", reading("tags.parquet", trust=False) | TENSOR),
+        "LHTD run": command("run", reading("tags.parquet") | TENSOR),
         "LHTD update": command(
-            "update", reading("new-tags.parquet", trust=False) | TENSOR | {"input.append": True}
+            "update", reading("new-tags.parquet") | TENSOR | {"input.append": True}
         ),
-        "API fit": lambda: models.append(DTMF(trust=parquet("trust")).fit(parquet("in"))),
-        "API lists for all": drain(lambda model: model.recommendForAllUsers(10)),
-        "API lists for 5%": drain(lambda model: model.recommendForUserSubset(parquet("few"), 10)),
-        "API transform": drain(lambda model: model.transform(parquet("in"))),
-        "API save": lambda: models[0].save(f"{folder}/model"),
-        "API load": lambda: DTMFModel.load(f"{folder}/model"),
+        "fit": lambda: models.append(estimator.fit(parquet("in"))),
+        "recommendForAllUsers": drain(lambda model: model.recommendForAllUsers(10)),
+        "recommendForUserSubset": drain(
+            lambda model: model.recommendForUserSubset(parquet("few"), 10)
+        ),
+        "recommendForAllItems": drain(lambda model: model.recommendForAllItems(10)),
+        "transform": drain(lambda model: model.transform(parquet("in"))),
+        "save": lambda: models[0].save(f"{folder}/model"),
+        "load": lambda: DTMFModel.load(f"{folder}/model"),
     }

@@ -14,6 +14,8 @@ from hashrec_spark.engine.session import get_session
 from hashrec_spark.evaluation import generated
 
 SMALL = generated.Size(users=3000, items=1200, ratings=90_000, links=15_000, groups=6)
+CONNECTOR = "file://"
+"""A warehouse at a URI goes through Delta's Spark connector, as one on a cluster does."""
 
 
 def seconds(work, *arguments, name=None):
@@ -73,14 +75,14 @@ def command(name, warehouse, settings):
     return stages
 
 
-def fresh_run(settings):
+def fresh_run(settings, scheme=""):
     with scratch() as warehouse:
-        return command("run", warehouse, settings)
+        return command("run", scheme + warehouse, settings)
 
 
-def warm_up(options):
+def warm_up(options, scheme=""):
     """Compile the kernels and start the workers, so that no figure pays for that."""
-    fresh_run(planted(options, "small", SMALL))
+    fresh_run(planted(options, "small", SMALL), scheme)
 
 
 def median(runs, parts=("whole",)):

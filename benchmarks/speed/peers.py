@@ -1,7 +1,9 @@
 """Fit and top-10 for all, against MLlib's ALS and ``implicit``, in one session."""
 
 import os
-from unittest import mock
+import subprocess
+import sys
+from functools import partial
 
 import numpy as np
 from implicit.cpu.als import AlternatingLeastSquares
@@ -9,12 +11,11 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from benchmarks.speed import common
-from benchmarks.speed.common import read, scratch, seconds
+from benchmarks.speed.common import CONNECTOR, read, scratch, seconds
 from hashrec_spark import DTMF
 from hashrec_spark.engine.session import get_session
 from hashrec_spark.evaluation.als import Baseline
 from hashrec_spark.evaluation.settings import ALSSettings
-from hashrec_spark.io import local_table
 from hashrec_spark.io.input.read import read_input
 from hashrec_spark.io.input.settings import InputSettings
 from hashrec_spark.research.presets import preset_plan
@@ -23,6 +24,8 @@ BLOCKS = (2, 4, 10)
 
 
 def epinions(options):
+    started = seconds(get_session)
+
     def rows(which, *names):
         given = InputSettings(dataset="epinions", path=f"{options.data}/epinions")
         return getattr(read_input(get_session(), given, preset=preset_plan), which).toDF(*names)
@@ -33,24 +36,27 @@ def epinions(options):
     trust = common.delta(
         options, "epinions-trust", lambda: rows("trust", "truster", "trustee", "weight")
     )
-    return compare(options, {"input.interactions": ratings, "input.trust": trust})
+    return compare(options, started, {"input.interactions": ratings, "input.trust": trust})
 
 
 def douban(options):
-    return compare(options, common.planted(options, "douban"))
+    return compare(options, seconds(get_session), common.planted(options, "douban"))
 
 
-def compare(options, inputs):
+def compare(options, started, inputs):
+    """A whole process of MLlib's takes at least `Spark's start` and its two warm figures."""
     common.warm_up(options)
     ratings = inputs["input.interactions"]
+    common.warm_up(options, CONNECTOR)
     runs = [common.fresh_run(inputs) for _ in range(options.rounds)]
     figures = {
         "run": common.median(runs),
-        "run without the blend": common.fresh_run(inputs | {"model.blend": False}),
         "run through Spark's Delta": through_spark(options, inputs),
         "estimator": common.median(
             [estimator(inputs) for _ in range(options.rounds)], ("fit", "top")
         ),
+        "process": whole_process(inputs),
+        "Spark's start": started,
         "implicit": in_one_process(ratings),
         "mllib": mllib(
             ratings, common.planted(options, "small", common.SMALL)["input.interactions"]
@@ -61,8 +67,16 @@ def compare(options, inputs):
 
 def through_spark(options, inputs):
     """As on a cluster or in a catalog, where every table goes through Delta's connector."""
-    with mock.patch.object(local_table, "on_local_disk", return_value=False):
-        return common.median([common.fresh_run(inputs) for _ in range(options.rounds)])
+    return common.median([common.fresh_run(inputs, CONNECTOR) for _ in range(options.rounds)])
+
+
+def whole_process(inputs):
+    """From the start of Python to a CSV export, through the connector."""
+    with scratch() as folder:
+        given = inputs | {"warehouse": CONNECTOR + folder, "export.path": f"{folder}/lists.csv"}
+        command = [sys.executable, "-m", "hashrec_spark.cli", "run"]
+        command += [f"--set={key}={value}" for key, value in given.items()]
+        return seconds(partial(subprocess.run, command, check=True), name="process")
 
 
 def estimator(inputs):
