@@ -1,5 +1,3 @@
-from itertools import pairwise
-
 import pytest
 from databricks.bundles.jobs import Job
 
@@ -26,7 +24,8 @@ def test_every_task_has_compute_the_wheel_retries_and_a_time_out(jobs):
         assert job["email_notifications"]["on_failure"] == ["me@example.com"]
         for task in job["tasks"]:
             assert task["max_retries"] > 0
-            assert task["timeout_seconds"] > 0
+            assert task["retry_on_timeout"]
+            assert 0 < 2 * task["timeout_seconds"] < job["timeout_seconds"]  # room for a retry
             if serverless:
                 assert serverless[task["environment_key"]]["dependencies"] == ["./dist/*.whl"]
             else:
@@ -34,12 +33,11 @@ def test_every_task_has_compute_the_wheel_retries_and_a_time_out(jobs):
                 assert task["libraries"] == [{"whl": "./dist/*.whl"}]
 
 
-def test_tasks_form_a_chain_that_publishes_after_the_gate(jobs):
-    tasks = jobs["train"]["tasks"]
+def test_both_jobs_follow_one_input_into_one_warehouse_behind_the_gate(jobs):
+    tasks = (*jobs["train"]["tasks"], *jobs["update"]["tasks"])
     options = [cli._parser().parse_args(bundle.arguments(task, "7")) for task in tasks]
-    assert [o.command for o in options] == ["ingest", "train", "gate", "recommend", "export"]
-    for first, second in pairwise(tasks):
-        assert second["depends_on"] == [{"task_key": first["task_key"]}]
-    configs = [cli._config(own) for own in options]
-    assert len({(config.warehouse, config.run_id) for config in configs}) == 1
-    assert configs[3].gate.enabled
+    assert [o.command for o in options] == ["run", "update"]
+    nightly, hourly = map(cli._config, options)
+    assert nightly == hourly
+    assert (nightly.run_id, nightly.input.append) == ("7", False)
+    assert nightly.gate.enabled is not False

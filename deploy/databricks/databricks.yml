@@ -16,7 +16,7 @@ artifacts:
 
 variables:
   catalog:
-    description: The catalog of the pipeline's tables.
+    description: The catalog of the pipeline's tables. Unity Catalog allows no dot or blank in a name.
   schema:
     description: The schema of the pipeline's tables.
     default: hashrec
@@ -24,7 +24,9 @@ variables:
     description: An existing volume in that schema, for the export.
     default: exports
   interactions:
-    description: The table, or path in a volume, to learn from.
+    description: >-
+      The table, or path in a volume, to learn from. With delta.enableChangeDataFeed on it, each
+      job reads only its changes.
   export:
     description: Where a copy of the lists goes.
     default: /Volumes/${var.catalog}/${var.schema}/${var.volume}/recommendations.parquet
@@ -56,14 +58,10 @@ targets:
                 node_type_id: ${var.node_type}
                 num_workers: ${var.workers}
           tasks:
-            - task_key: ingest
+            - task_key: train
               job_cluster_key: main
               libraries: &wheel
                 - whl: ./dist/*.whl
-            - { task_key: train, job_cluster_key: main, libraries: *wheel }
-            - { task_key: gate, job_cluster_key: main, libraries: *wheel }
-            - { task_key: recommend, job_cluster_key: main, libraries: *wheel }
-            - { task_key: export, job_cluster_key: main, libraries: *wheel }
         update:
           job_clusters: *clusters
           tasks:
@@ -82,11 +80,7 @@ targets:
                 dependencies:
                   - ./dist/*.whl
           tasks:
-            - { task_key: ingest, environment_key: main }
             - { task_key: train, environment_key: main }
-            - { task_key: gate, environment_key: main }
-            - { task_key: recommend, environment_key: main }
-            - { task_key: export, environment_key: main }
         update:
           environments: *environments
           tasks:

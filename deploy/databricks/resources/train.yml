@@ -1,4 +1,5 @@
-# Nightly. The run id ties the tasks together, so a retry or a repair resumes from their results.
+# Nightly. One task reads and packs the input once, trains, passes the gate, publishes and exports.
+# With the run id, a retry or a repair goes on from the ingest and the last checkpoint.
 resources:
   jobs:
     train:
@@ -9,84 +10,23 @@ resources:
       max_concurrent_runs: 1
       queue:
         enabled: true
-      timeout_seconds: 18000
+      timeout_seconds: 21000
       email_notifications:
         on_failure:
           - ${var.notify}
       tasks:
-        - task_key: ingest
+        - task_key: train
           max_retries: 2
+          retry_on_timeout: true
           min_retry_interval_millis: 60000
-          timeout_seconds: 3600
+          timeout_seconds: 9000
           python_wheel_task:
             package_name: hashrec_spark
             entry_point: hashrec
             parameters:
-              - ingest
+              - run
               - ${workspace.file_path}/hashrec.toml
               - --warehouse=${var.catalog}.${var.schema}
               - --run-id={{job.run_id}}
               - --interactions=${var.interactions}
-
-        - task_key: train
-          depends_on:
-            - task_key: ingest
-          max_retries: 2
-          min_retry_interval_millis: 60000
-          timeout_seconds: 7200
-          python_wheel_task:
-            package_name: hashrec_spark
-            entry_point: hashrec
-            parameters:
-              - train
-              - ${workspace.file_path}/hashrec.toml
-              - --warehouse=${var.catalog}.${var.schema}
-              - --run-id={{job.run_id}}
-
-        - task_key: gate
-          depends_on:
-            - task_key: train
-          max_retries: 1
-          min_retry_interval_millis: 60000
-          timeout_seconds: 7200
-          python_wheel_task:
-            package_name: hashrec_spark
-            entry_point: hashrec
-            parameters:
-              - gate
-              - ${workspace.file_path}/hashrec.toml
-              - --warehouse=${var.catalog}.${var.schema}
-              - --run-id={{job.run_id}}
-              - --set=gate.enabled=true
-
-        - task_key: recommend
-          depends_on:
-            - task_key: gate
-          max_retries: 2
-          min_retry_interval_millis: 60000
-          timeout_seconds: 3600
-          python_wheel_task:
-            package_name: hashrec_spark
-            entry_point: hashrec
-            parameters:
-              - recommend
-              - ${workspace.file_path}/hashrec.toml
-              - --warehouse=${var.catalog}.${var.schema}
-              - --run-id={{job.run_id}}
-              - --set=gate.enabled=true
-
-        - task_key: export
-          depends_on:
-            - task_key: recommend
-          max_retries: 2
-          min_retry_interval_millis: 60000
-          timeout_seconds: 3600
-          python_wheel_task:
-            package_name: hashrec_spark
-            entry_point: hashrec
-            parameters:
-              - export
-              - ${workspace.file_path}/hashrec.toml
-              - --warehouse=${var.catalog}.${var.schema}
-              - --run-id={{job.run_id}}
               - --export=${var.export}

@@ -1,5 +1,6 @@
 # Hourly, outside the training job's hours: a model is published only if the one that it started
 # from is still current, so an update in mid-training would make that training fail.
+# It reads what a Delta input has gained and lost, and publishes nothing if that is nothing.
 resources:
   jobs:
     update:
@@ -17,8 +18,9 @@ resources:
       tasks:
         - task_key: update
           max_retries: 2
+          retry_on_timeout: true
           min_retry_interval_millis: 60000
-          timeout_seconds: 1800
+          timeout_seconds: 1500
           python_wheel_task:
             package_name: hashrec_spark
             entry_point: hashrec
