@@ -239,7 +239,9 @@ def _pinned(where: str, path: str, table: Table) -> TableSource:
 _UNREADABLE = re.compile(
     r"\[(?:FAILED_READ_FILE|CANNOT_READ_FILE|PARQUET_|CANNOT_MERGE_|UNABLE_TO_INFER_SCHEMA"
     r"|INVALID_DATETIME_PATTERN|INCONSISTENT_BEHAVIOR_CROSS_VERSION|CONFLICTING_)[\w.]*\] (.*)"
-    r"|(No FileSystem for scheme.*|Class \S+FileSystem not found|Relative path in absolute URI.*)"
+    r"|(No FileSystem for scheme.*|Class \S+FileSystem not found|Relative path in absolute URI.*"
+    # Spark 3.5 passes on what a codec says of a damaged file as it is.
+    r"|(?:Unexpected end of (?:input )?stream|not a gzip file|incorrect (?:header|data) check).*)"
 )
 
 
