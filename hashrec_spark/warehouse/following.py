@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from deltalake.exceptions import DeltaError
 from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
@@ -28,7 +29,7 @@ _HOW_TO_READ = {*Format.model_fields, "sources", "target", "columns", "mutual"}
 _HOW_TO_READ |= {"dataset", "genres", "commonest", "core"}
 _FEW_REMOVED, _MOST_REMOVED = 10_000, 2_000_000
 """Removed rows are set against the others at each reading, and their users are broadcast."""
-UNREADABLE = (CannotFollow, DataError, PySparkException, Py4JError)
+UNREADABLE = (CannotFollow, DataError, DeltaError, PySparkException, Py4JError)
 
 
 def carried(

@@ -6,6 +6,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 
 from hashrec_spark.io.input.checks import Checked, Tally
@@ -103,11 +104,9 @@ def _with_new(writer: Writer, flow: Flow, stamps: Mapping[str, Stamps], kept: Ba
 
 
 def _same(base: Ingest, layout: Layout, batches: Batches) -> bool:
-    meaning = {"values", "goal", "since"}
     same_rows = all([b.id for b in batches[kind]] == base.versions[kind] for kind in KINDS)
-    return same_rows and layout.model_dump(include=meaning) == base.layout.model_dump(
-        include=meaning
-    )
+    meaning = attrgetter("values", "goal", "since")
+    return same_rows and meaning(layout) == meaning(base.layout)
 
 
 def store_checked(warehouse: Warehouse, rows: Input, run_id: str) -> Ingest:

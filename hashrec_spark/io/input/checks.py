@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from threading import Thread
 from typing import Any
-from urllib.parse import unquote
 
 from pydantic import Field
 from pyspark.sql import Column, DataFrame, Observation
 from pyspark.sql import functions as F
 
 from hashrec_spark.engine.threads import thread_pool
-from hashrec_spark.errors import DataError
 from hashrec_spark.io.input import cells, guesses, ids, values
 from hashrec_spark.io.input.columns import OTHER, means_count
 from hashrec_spark.io.input.events import MAX_EVENTS
-from hashrec_spark.io.input.faults import FIRST_FATAL, FIRST_REJECTED, REASONS, Fault
+from hashrec_spark.io.input.faults import FIRST_REJECTED, Fault
 from hashrec_spark.io.input.parse import EARLY, POSITIONS, Request, common_type, parse
+from hashrec_spark.io.input.rejects import EmptyInput, refuse_fatal, rejects_of, report
 from hashrec_spark.io.input.sources import Part, reading
 from hashrec_spark.layout import EVENT, TIME, VALUE
 from hashrec_spark.progress import log
@@ -61,10 +60,6 @@ class Checked:
     rejects: DataFrame | None = None
     """``(file, text, reason)`` and the ids that could be read, as text."""
     guests: DataFrame | None = None
-
-
-class EmptyInput(DataError):
-    """An input has no rows at all, which for a side file or a quiet day is no failure."""
 
 
 def check(request: Request, store: Store | None = None) -> Checked:
@@ -162,7 +157,7 @@ class _Attempt:
         self.faults = faults = {fault for fault in Fault if (totals["faults"] or 0) >> fault & 1}
         if Fault.UNCLOSED_QUOTE in faults and not self.join_lines:
             return replace(self, join_lines=True)
-        _refuse_fatal(self.rows, faults)
+        refuse_fatal(self.rows, faults)
         odd = {key for n, key in enumerate(self.texts) if totals[f"odd_{n}"]}
         self.decimals = sorted(odd - set(self.integers))
         whole = {k: True for k in self.decimals if k not in request.whole and self._all_whole(k)}
@@ -209,9 +204,9 @@ class _Attempt:
             guesses=(*self.guesses, *[POSITIONS] * bool(totals[EARLY])),
             **counts,
         )
-        rejects = _rejects(self.rows, request.keys) if tally.rejected else None
+        rejects = rejects_of(self.rows, request.keys) if tally.rejected else None
         if not request.partial:
-            _report(rejects, self.faults, tally, request)
+            report(rejects, self.faults, tally, request)
         for part in self.parts if roles.value and not request.partial else ():
             guesses.log_columns(part, roles)
         guests = self.rows.where(F.col("fault") == int(Fault.GUEST)) if tally.guests else None
@@ -233,54 +228,3 @@ def _has_decimals(kind: str) -> bool:
 
 def _valid(rows: DataFrame) -> DataFrame:
     return rows.where(F.isnull("fault")).drop("fault", EARLY)
-
-
-def _reason() -> Column:
-    reasons = F.create_map(*(F.lit(x) for f, text in REASONS.items() for x in (int(f), text)))
-    return F.concat_ws(": ", "column", reasons[F.col("fault")]).alias("reason")
-
-
-def _rejects(rows: DataFrame, keys: Collection[str]) -> DataFrame:
-    rejected = rows.where(F.col("fault") >= int(FIRST_REJECTED))
-    return rejected.select("file", "text", _reason(), *(F.col(k).cast("string") for k in keys))
-
-
-def _refuse_fatal(rows: DataFrame, faults: Collection[Fault]) -> None:
-    if fatal := sorted(fault for fault in faults if fault >= FIRST_FATAL):
-        first = rows.where(F.col("fault") == int(fatal[0])).orderBy("file", "text").limit(1)
-        file, reason, text = first.select(
-            "file", _reason(), F.col("text").cast("binary")
-        ).collect()[0]
-        found = text.decode(errors="backslashreplace")[:200]
-        raise DataError(f"{unquote(file)}: {reason}. Found: {found!r}")
-
-
-def _report(
-    rejects: DataFrame | None, faults: Collection[Fault], tally: Tally, request: Request
-) -> None:
-    where, allowed = request.source.where, request.format.max_rejected
-    if not tally.read:
-        raise EmptyInput(f"{where} has no rows.")
-    found = f"{where}: {tally.rejected:,} of {tally.read:,} rows cannot be used"
-    if rejects is not None and not (
-        tally.rejected / tally.read <= allowed and tally.rejected < tally.read
-    ):
-        shown = "".join(
-            f"\n  {unquote(row.file).rpartition('/')[2]}: {row.reason}: {row.text[:200]!r}"
-            for row in rejects.orderBy("file", "text").limit(5).collect()
-        )
-        raise DataError(
-            f"{found}, and input.max_rejected allows a share of {allowed:g}. For example:{shown}"
-        )
-    if tally.rejected:
-        reasons = (REASONS[fault] for fault in sorted(faults) if fault >= FIRST_REJECTED)
-        log.warning("%s, and were rejected: %s", found, "; ".join(reasons))
-    if tally.guests:
-        role = request.roles.ids[0]
-        lacking = f"no {role} in {tally.roles[role] or 'their first column'}"
-        if not tally.rows:
-            raise EmptyInput(
-                f"{where}: the rows have {lacking}. If another column holds them, name it with "
-                f"--set input.columns.{role}=NAME."
-            )
-        log.warning("%s: %d rows have %s, and count as guests'", where, tally.guests, lacking)

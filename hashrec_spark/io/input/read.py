@@ -13,13 +13,14 @@ from pyspark.sql import functions as F
 from hashrec_spark.engine.threads import thread_pool
 from hashrec_spark.errors import ConfigError, DataError
 from hashrec_spark.io.input import values
-from hashrec_spark.io.input.checks import Checked, EmptyInput, Tally, check
+from hashrec_spark.io.input.checks import Checked, Tally, check
 from hashrec_spark.io.input.columns import Roles
 from hashrec_spark.io.input.entities import check_entities
 from hashrec_spark.io.input.events import choose_goal
 from hashrec_spark.io.input.parse import Request, common_type
 from hashrec_spark.io.input.plan import Frames, Plan, Preset, entity_request, hints, make_plan
 from hashrec_spark.io.input.prepare import both_ways, prepare
+from hashrec_spark.io.input.rejects import EmptyInput
 from hashrec_spark.io.input.settings import ITEMS, PROFILES, Format, InputSettings
 from hashrec_spark.io.input.sources import open_source
 from hashrec_spark.layout import BASKET, EVENT, ITEM, TIME, USER, VALUE, Layout, key_columns

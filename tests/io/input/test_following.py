@@ -114,6 +114,7 @@ def test_the_change_feed_is_all_that_is_read(spark, tmp_path, caplog):
     assert upstream.follow() is second
 
 
+@pytest.mark.slow
 def test_without_a_feed_appends_are_followed_and_all_else_is_read_in_full(spark, tmp_path, caplog):
     upstream = Upstream(spark, tmp_path)
     for action in [("append", [(4, "a", 3.0, 1)]), ("optimize",), ("append", [(5, "a", 3.0, 1)])]:
@@ -180,6 +181,7 @@ def test_a_partitioned_table_in_a_catalog(spark, tmp_path, properties, followed)
         spark.sql("DROP TABLE followed")
 
 
+@pytest.mark.slow
 def test_links_are_followed_and_an_unchanged_table_is_kept(spark, tmp_path):
     links = f"{tmp_path}/links"
     write_deltalake(links, pa.table({"truster": [1, 2], "trustee": [2, 3]}), configuration=FEED)
