@@ -53,7 +53,7 @@ def _registered(
     """To fill in ``counts`` takes packing every row."""
 
     def rows(own: Ingest) -> object:
-        return own.versions["interactions"], own.versions["trust"], own.layout.goal
+        return own.versions["interactions"], own.versions["trust"], own.layout
 
     try:
         same = previous and rows(previous) == rows(record)
