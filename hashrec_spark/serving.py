@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import base64
+import logging
 import os
 from collections.abc import Iterable, Mapping
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -12,18 +14,20 @@ import numpy as np
 import pyarrow as pa
 
 from hashrec_spark.arrays import NO_TIME, Array, Csr
-from hashrec_spark.core import folder
-from hashrec_spark.core.candidates import Origin
+from hashrec_spark.core import folder, recall
+from hashrec_spark.core.candidates import Origin, Queries
 from hashrec_spark.core.item_side import ItemSide, within
 from hashrec_spark.core.ranker import Lists, Ranker
-from hashrec_spark.core.rules import Rules, as_rows
+from hashrec_spark.core.rules import Rules, Segment, as_rows
 from hashrec_spark.core.visitor import Event, Visitors
 from hashrec_spark.errors import ConfigError, DataError
+from hashrec_spark.kernels import topk
 from hashrec_spark.layout import Layout
 from hashrec_spark.lists.settings import RecommendSettings
 
 Id = str | int
 Profile = Mapping[str, Any]
+_SAMPLE = 500  # lists by which the search of an index is chosen
 
 
 class Explained(NamedTuple):
@@ -51,10 +55,9 @@ class Recommender:
             pa.ipc.read_schema(pa.py_buffer(base64.b64decode(about["profile"]))),
         )
         self._rules = rules = Rules(within(arrays, "rules."), about["rules"])
-        listed = arrays["order"], side.arrays["likes"]
-        self._ranker = Ranker(side.scorer(settings.rerank, settings.exclude_seen), *listed, rules)
-        of_items = Rules(rules.arrays, {k: v for k, v in rules.spec.items() if k != "match"})
-        self._similar = Ranker(side.similar(settings.rerank), *listed, of_items)
+        self._listed = arrays["order"], side.arrays["likes"]
+        scorer = side.scorer(settings.rerank, settings.exclude_seen)
+        self._ranker = Ranker(scorer, *self._listed, rules, indexed=True)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -62,8 +65,36 @@ class Recommender:
         model = cls(*folder.read(Path(path).expanduser()))
         profile = {column: list(values)[:1] for column, values in model._rules.numbers.items()}
         some = model._ids.texts(model._side.arrays["likes"].argmax(0, keepdims=True))
-        model._rank(some, 1, None, (), False, model._rules.segment(profile))
+        model._rank(some, 1, None, (), False, segment := model._rules.segment(profile))
+        if model._ranker.index.used:
+            model._widen_for_visitors(segment)
         return model
+
+    def _widen_for_visitors(self, segment: Segment) -> None:
+        """The folder holds no users, so the sample is of visitors who each did one usual thing."""
+        likes = np.cumsum(self._listed[1])
+        items = likes.searchsorted((np.arange(_SAMPLE) + 0.5) * (likes[-1] / _SAMPLE))
+        events = self._visitors.history(self._ids.texts(items))
+        history = events._replace(indptr=np.arange(_SAMPLE + 1))
+        queries, seen = self._side.queries(history, Csr.empty(_SAMPLE), self.settings.rerank)
+        self._widen(self._ranker, queries, seen, segment)
+
+    @cached_property
+    def _similar(self) -> Ranker:
+        spec = {name: value for name, value in self._rules.spec.items() if name != "match"}
+        scorer, rules = self._side.similar(self.settings.rerank), Rules(self._rules.arrays, spec)
+        ranker, order = Ranker(scorer, *self._listed, rules, indexed=True), self._listed[0]
+        if len(order) >= topk.INDEXED_FROM:
+            items = order[:: max(1, len(order) // _SAMPLE)].copy()
+            queries = self._side.item_queries(items, self.settings.rerank)
+            self._widen(ranker, queries, as_rows(items[:, None]), ())
+        return ranker
+
+    def _widen(self, ranker: Ranker, queries: Queries, seen: Csr, segment: Segment) -> None:
+        rank = partial(ranker.rank, queries, seen, *self._size(None), segment=segment)
+        width = recall.narrowest(recall.trial(ranker.index, lambda: rank().items))
+        ranker.index.slack = width.slack
+        logging.getLogger("hashrec").info("index: %s", width)
 
     def recommend(
         self,
@@ -116,7 +147,7 @@ class Recommender:
         profile: Profile | None,
         exclude: Iterable[Id],
         explain: bool,
-        segment: Any = None,
+        segment: Segment | None = None,
     ) -> Lists:
         if not isinstance(profile, Mapping | None):
             raise DataError(f"A profile must be a dict of columns and values, not {profile!r}.")

@@ -13,10 +13,11 @@ from hashrec_spark.core.candidates import Candidates, Queries, Scorer
 from hashrec_spark.core.draft import Draft, Lists, Retrieval
 from hashrec_spark.core.popular import Popular
 from hashrec_spark.core.rules import Rules, Segment
+from hashrec_spark.kernels import topk
 
 __all__ = ["Lists", "Ranker"]
 
-_CACHED_ITEMS = 2**23  # bounds the catalogues that are kept for segments
+_CACHED_BYTES = 2**29  # bounds the catalogues that are kept for segments
 _BLOCKED_AT_ONCE = 2**24  # bounds the exclusions of one further search
 
 
@@ -36,6 +37,7 @@ class Ranker:
 
     ``order`` (int32) lists the items that may be given, most popular first, which is how ties are
     broken. ``popularity`` has a count for every item. Unless ``fill``, short lists stay short.
+    If ``indexed``, large catalogues use ``index``, which is exact until it is given a slack.
     """
 
     def __init__(
@@ -45,13 +47,18 @@ class Ranker:
         popularity: Array,
         rules: Rules | None = None,
         fill: bool = True,
+        indexed: bool = False,
     ) -> None:
         self.scorer, self.rules, self.size = scorer, rules or Rules(), len(popularity)
         self._order = self.rules.meeting("eligible", np.asarray(order, np.int32))
         merit = popularity * (1.0 if self.rules.boost is None else self.rules.boost)
         shares = (merit / (merit[self._order].max(initial=0) + 1)).astype(np.float32)
         self.filler = Popular(shares) if fill else None
-        self._pools = lru_cache(max(1, _CACHED_ITEMS // (self.size + 1)))(self._prepared)
+        self.index = topk.Index(self._order)
+        self._build: topk.Builder = self.index.catalogue if indexed else topk.catalogue
+        laid_out = min(self.size, topk.INDEXED_FROM) if indexed else self.size
+        each = 20 * self.size + 48 * laid_out + 1
+        self._pools = lru_cache(max(1, _CACHED_BYTES // each))(self._prepared)
 
     def rank(
         self,
@@ -88,8 +95,8 @@ class Ranker:
 
     def _pool(self, order: Array) -> _Pool:
         return _Pool(
-            self.scorer.catalogue(order),
-            [self.scorer.catalogue(tier) for tier in self.rules.tiers(order)],
+            self.scorer.catalogue(order, self._build),
+            [self.scorer.catalogue(tier, self._build) for tier in self.rules.tiers(order)],
             self.filler.catalogue(order) if self.filler and self.rules.boost is not None else order,
             cache(partial(self.rules.longest, order, self.size)),
         )

@@ -2,30 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from hashrec_spark.arrays import Array, Csr
+from hashrec_spark.core import recall
+from hashrec_spark.core.candidates import Reasons
 from hashrec_spark.core.ranker import Ranker
 from hashrec_spark.core.rules import Segment, as_rows
-from hashrec_spark.engine.packing import Block, spans
+from hashrec_spark.engine.base import Blocks, Engine, Shared
+from hashrec_spark.engine.packing import Block, Span, spans
 from hashrec_spark.engine.sharded import Sharded
 from hashrec_spark.engine.spaces import Space
 from hashrec_spark.families.data import INTERACTIONS, Data, seen_part
 from hashrec_spark.families.lhtd.rows import columns
 from hashrec_spark.families.plug import Plug
+from hashrec_spark.kernels import topk
 from hashrec_spark.kernels.grouping import Merge, group, split
 from hashrec_spark.lists import filters
 from hashrec_spark.lists.filters import EXCLUDE, QUERIES
 from hashrec_spark.lists.lists import Lister, Ranked
 from hashrec_spark.lists.rules import SharedRules
 from hashrec_spark.lists.settings import RecommendSettings
+from hashrec_spark.progress import log
 
 NUMBERS_AT_ONCE = 2**21
+_ROWS_AT_ONCE = 2**18
+_INDEX_PAYS = 10_000  # about as many exact scans cost what building an index does
+_SAMPLE, _SAMPLED_BLOCKS = 1000, 16
 
 
 class Asked(NamedTuple):
@@ -53,6 +61,7 @@ def for_users(
     ranking = Ranking(
         plug, asker(data, settings), data.spaces[names[-1]], popularity, settings, rules
     )
+    ranking = ranking.searching(data.engine, data.blocks, data.spaces[names[0]])
     return Lister(data.blocks, ranking, names, settings.explain)
 
 
@@ -68,6 +77,7 @@ def neighbours(
     """For each entity of a space, others of it. The plug's blocks are spans without parts."""
     blocks = data.engine.spread([Block(span, {}) for span in spans([space])])
     ranking = Ranking(plug, partial(_themselves, space), space, popularity, settings, rules, fill)
+    ranking = ranking.searching(data.engine, blocks, space)
     return Lister(blocks, ranking, (space.name, space.name), settings.explain)
 
 
@@ -82,16 +92,35 @@ class Ranking:
     settings: RecommendSettings
     rules: SharedRules | None = None
     fill: bool = True
+    held: Shared[list[Ranker]] | None = None
+    """With an index: where a process keeps its ranker from task to task, as it is dear to make."""
+    slack: int | None = None
 
     @cached_property
     def ranker(self) -> Ranker:
-        popularity = self.popularity.whole()
-        order = filters.listed_order(self.listed, popularity)
-        rules = self.rules.items.load() if self.rules else None
-        return Ranker(self.plug.scorer(), order, popularity, rules, self.fill)
+        held = self.held.load() if self.held else []
+        if not held:
+            popularity = self.popularity.whole()
+            order = filters.listed_order(self.listed, popularity)
+            rules = self.rules.items.load() if self.rules else None
+            indexed = self.held is not None
+            held.append(Ranker(self.plug.scorer(), order, popularity, rules, self.fill, indexed))
+        held[0].index.slack = self.slack
+        return held[0]
 
     def __call__(self, block: Block) -> Iterator[Ranked]:
-        asked, s = self.ask(block), self.settings
+        """Many lists at a time, since naming their ids may read several shards."""
+        waiting: list[Ranked] = []
+        for ranked in self._lists(block, self.ask(block)):
+            waiting.append(ranked)
+            if sum(own.targets.size for own in waiting) >= _ROWS_AT_ONCE or len(waiting) == 64:
+                yield _joined(waiting)
+                waiting = []
+        if waiting:
+            yield _joined(waiting)
+
+    def _lists(self, block: Block, asked: Asked) -> Iterator[Ranked]:
+        s = self.settings
         step = max(1, NUMBERS_AT_ONCE // (s.shortlist + self.plug.numbers_a_query))
         for segment, members in by_segment(self.rules, asked.keys[0]):
             for first in range(0, len(members), step):
@@ -106,6 +135,46 @@ class Ranking:
                     explain=s.explain,
                 )
                 yield Ranked(list(keys), *lists)
+
+    def searching(self, engine: Engine, blocks: Blocks[Block], asking: Space) -> Ranking:
+        """With an index where one pays, searched as widely as a sample of the queries needs."""
+        if len(self.listed) < topk.INDEXED_FROM:
+            return self
+        counts = {own: int(filters.asked(asking, own).sum()) for own in spans([asking])}
+        if sum(counts.values()) < _INDEX_PAYS:
+            return self
+        busy = [span for span, count in counts.items() if count]
+        busy = busy[:: -(-len(busy) // _SAMPLED_BLOCKS)]
+        indexed = replace(self, held=engine.share([]))
+        trials = blocks.map(partial(indexed._trial, dict.fromkeys(busy, -(-_SAMPLE // len(busy)))))
+        shares = np.concatenate([own for own in trials if own is not None], axis=2)
+        width = recall.narrowest(shares)
+        if width.queries:
+            log.info("index: %s", width)
+        return replace(indexed, slack=width.slack)
+
+    def _trial(self, wanted: Mapping[Span, int], block: Block) -> Array | None:
+        if block.span not in wanted:
+            return None
+        asked = self.ask(block)
+        count = asked.keys.shape[1]
+        asked = asked.take(np.arange(0, count, max(1, count // wanted[block.span])))
+
+        def lists() -> Array:
+            parts = [own.targets for own in self._lists(block, asked)]
+            return np.concatenate([np.empty((0, self.settings.k), np.int32), *parts])
+
+        return recall.trial(self.ranker.index, lists)
+
+
+def _joined(parts: list[Ranked]) -> Ranked:
+    queries = [np.concatenate(own) for own in zip(*(part.queries for part in parts), strict=True)]
+    targets, scores, origins = (np.concatenate([part[at] for part in parts]) for at in (1, 2, 3))
+    reasons = None
+    if why := [part.reasons for part in parts if part.reasons]:
+        signals, because = (np.concatenate([own[at] for own in why]) for at in (1, 2))
+        reasons = Reasons(max((own.names for own in why), key=len), signals, because)
+    return Ranked(queries, targets, scores, origins, reasons)
 
 
 def by_segment(rules: SharedRules | None, users: Array) -> Iterator[tuple[Segment, Array]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from hashrec_spark.core.candidates import Queries, Scorer
 from hashrec_spark.core.item_side import ItemSide, blends
 from hashrec_spark.core.signals import Users
 from hashrec_spark.engine.base import Shared
-from hashrec_spark.engine.packing import Block
+from hashrec_spark.engine.packing import Block, Span
 from hashrec_spark.engine.sharded import Sharded
 from hashrec_spark.families.base import CODES, LIKES, Parameters
 from hashrec_spark.families.data import TRUST, Data, history_of, traits_of
@@ -53,6 +53,7 @@ class _Blended:
     choices: Choices | None
     exclude_seen: bool
     numbers_a_query: int = 1000
+    _last: dict[Span, tuple[Array, Csr, Csr]] = field(default_factory=dict)
 
     def scorer(self) -> Scorer[Any]:
         side = self.side.load()
@@ -60,18 +61,23 @@ class _Blended:
         return side.scorer(True, self.exclude_seen, vote)
 
     def queries(self, block: Block, keys: Array) -> Users:
-        rows = keys[0] - block.span.start
-        voters = (
-            self.choices.voters(block, rows)
-            if self.choices
-            else (Csr.empty(len(rows)), Csr.empty(0))
-        )
-        history, factors = history_of(block, rows), self.factors.take(keys[0])
+        rows, (factors, voters, choices) = keys[0] - block.span.start, self._of_block(block)
+        history, factors = history_of(block, rows), factors[rows]
         factors[history.entries.lengths == 0] = 0  # links alone give no taste, as in serving
         # Users who came after the model have a history, and no factors yet.
         if len(later := np.flatnonzero(~factors.any(axis=1) & (history.entries.lengths > 0))):
             factors[later] = self.side.load().factors(history.take(later))[0]
-        return Users(history, factors, traits_of(block, rows), *voters)
+        return Users(history, factors, traits_of(block, rows), voters.take(rows), choices)
+
+    def _of_block(self, block: Block) -> tuple[Array, Csr, Csr]:
+        """Factors, trustees and their choices. Shards are read once a block, not once a batch."""
+        if (span := block.span) not in self._last:
+            self._last.clear()
+            voters = Csr.empty(span.size), Csr.empty(0)
+            if self.choices:
+                voters = self.choices.voters(block, np.arange(span.size))
+            self._last[span] = self.factors.slice(span.start, span.stop).copy(), *voters
+        return self._last[span]
 
 
 def similar_items(
