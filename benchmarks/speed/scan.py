@@ -11,28 +11,19 @@ import faiss
 import numba
 import numpy as np
 
-from benchmarks.speed import common
-from hashrec_spark.engine.choice import engine_for
-from hashrec_spark.engine.session import get_session
-from hashrec_spark.engine.settings import EngineSettings
-from hashrec_spark.evaluation.generated import Size
-from hashrec_spark.families.base import train
-from hashrec_spark.families.data import prepare
-from hashrec_spark.families.dtmf.settings import DTMFSettings
-from hashrec_spark.families.dtmf.trainer import DTMFTrainer
+from benchmarks.speed.learned import learned
 from hashrec_spark.kernels.bits import popcount
 from hashrec_spark.kernels.topk import catalogue, nearest
-from hashrec_spark.layout import Layout
 
 BITS = (64, 128, 256)
 QUERIES = 1024
-WIDE = Size(users=40_000, items=1_800_000, ratings=8_000_000, links=10, groups=50)
 
 
 def scan(options):
-    sets = learned(options)
-    get_session().stop()
-    random = np.random.default_rng(0)
+    model, random = learned(options, "large"), np.random.default_rng(0)
+    # Indexes follow the ids' hashes, so the first items are a random sample.
+    items = (model.side.arrays[name] for name in ("codes", "likes"))
+    sets = {("learned", 128): (model.codes[:QUERIES], *items)}
     for bits in BITS:
         codes = random.integers(0, 2**64, (10**6 + QUERIES, bits // 64), np.uint64)
         sets["random", bits] = codes[:QUERIES], codes[QUERIES:], np.zeros(10**6)
@@ -42,19 +33,6 @@ def scan(options):
         for key, size, k in itertools.product(sets, (10**5, 10**6), (10, 200))
     ]
     return {"rows": rows, "popcount_peak": popcount_peak()}
-
-
-def learned(options):
-    rows = common.read(common.planted(options, "wide", WIDE)["input.interactions"])
-    sets = {}
-    with engine_for(get_session(), EngineSettings()) as engine:
-        data = prepare(engine, Layout(values="rating"), rows.withColumnRenamed("rating", "value"))
-        for bits in BITS:
-            trainer = DTMFTrainer(data, DTMFSettings(bits=bits, relaxed_iterations=3))
-            found = train(trainer).parameters.entities
-            items = (found["item", name].slice(0, 10**6) for name in ("codes", "likes"))
-            sets["learned", bits] = found["user", "codes"].slice(0, QUERIES), *items
-    return sets
 
 
 def compare(kind, bits, queries, items, popularity, size, k):

@@ -109,3 +109,10 @@ def test_pool_adds_up_the_votes_of_distinct_allowed_candidates(random):
             if item >= 0 and vote and eligible[item] and not barred[row, item]:
                 expected[item] += vote
         assert list(zip(listed(found[row]), totals[row], strict=False)) == list(expected.items())
+
+
+def test_ruled_out_sorts_items_that_lie_far_apart():
+    held = np.random.default_rng(0).random((3, 20_000)) < 0.002
+    nothing = Caps(*(np.zeros(n, kind) for n, kind in [(0, "i4"), *[(1, "i8"), (0, "i4")] * 2]))
+    found = ruled_out(csr(held)[:2], csr(held[::-1])[:2], nothing, 0, 20_000)
+    assert [part.tolist() for part in found] == [p.tolist() for p in csr(held | held[::-1])[:2]]
