@@ -11,13 +11,12 @@ from operator import add
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pyarrow as pa
 
 from hashrec_spark.arrays import Array
 from hashrec_spark.engine.base import Blocks, Engine
 from hashrec_spark.engine.packing import Block, View, pack
 from hashrec_spark.engine.sharded import Sharded
-from hashrec_spark.engine.spaces import Indexed, Relation, Space, read
+from hashrec_spark.engine.spaces import Indexed, Relation, read
 from hashrec_spark.errors import DataError
 from hashrec_spark.evaluation import baselines
 from hashrec_spark.evaluation.protocols import TEST, Judge, Lister, Predictor, Scores
@@ -114,11 +113,7 @@ class Holdout:
         Its rows with an id that the split lacks are left out: none of them could be a hit.
         """
         data, keys = self.data, self.data.layout.keys
-        known = partial(_known, [data.spaces[key] for key in keys])
-        relations = {
-            TEST: Relation(self.test, keys),
-            baselines.GIVEN: Relation(rows, keys, convert=known),
-        }
+        relations = {TEST: Relation(self.test, keys), baselines.GIVEN: Relation(rows, keys)}
         indexed = Indexed(read(data.engine, relations), data.spaces, dict.fromkeys(relations, keys))
         return pack(indexed, {name: self._view._replace(relation=name) for name in relations})
 
@@ -130,12 +125,6 @@ class Holdout:
         finally:
             for held in self.data.engine.held - self._kept:
                 held.release()
-
-
-def _known(spaces: list[Space], batch: pa.RecordBatch) -> pa.RecordBatch:
-    ids = (column.cast(pa.large_string()) for column in batch.columns)
-    found = [space.find(own) >= 0 for space, own in zip(spaces, ids, strict=False)]
-    return batch.filter(np.all(found, axis=0))
 
 
 def _survey(positive_above: float, block: Block) -> tuple[list[int], list[tuple[Array, Array]]]:

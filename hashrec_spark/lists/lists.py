@@ -13,6 +13,7 @@ import pyarrow as pa
 from hashrec_spark.arrays import Array
 from hashrec_spark.core.candidates import Origin, Reasons
 from hashrec_spark.engine.base import BlockRows, Blocks
+from hashrec_spark.engine.packing import divided
 from hashrec_spark.engine.sharded import Sharded
 from hashrec_spark.families.data import Data
 from hashrec_spark.layout import LIST_COLUMNS, key_columns
@@ -58,7 +59,8 @@ class Lister:
         types = {"rank": "int", "score": "float"}
         schema = ", ".join(f"`{name}` {types.get(name, 'string')}" for name in names)
         ids = [data.spaces[name].ids for name in self.spaces]
-        return BlockRows(self.blocks, partial(_rows, self.rank, names, ids), schema)
+        ids[-1] = ids[-1].everywhere(data.engine)  # users may be what is listed
+        return BlockRows(divided(self.blocks), partial(_rows, self.rank, names, ids), schema)
 
 
 def _rows(

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from hashrec_spark.families.base import LIKES, Parameters
+from hashrec_spark.families.base import CODES, LIKES, Parameters
 from hashrec_spark.families.choice import family_of
 from hashrec_spark.families.data import Data
 from hashrec_spark.families.dtmf.item_side import low_ratings_end
+from hashrec_spark.families.dtmf.sides import FACTORS
 from hashrec_spark.families.plug import NearestPlug, alike
 from hashrec_spark.families.settings import ModelSettings
 from hashrec_spark.layout import ITEM, USER
@@ -47,6 +48,8 @@ def with_rules(
     """``rules`` were read for ``settings.applicable``."""
     family, mode = family_of(data.layout), settings.mode
     listed = data.layout.keys[filters.axes(data.layout, mode)[1]]
+    if listed == USER and mode != "items":  # every task ranks all the users
+        data, model = data.everywhere(), model.everywhere(data.engine, CODES, FACTORS, LIKES)
     if mode == "users":
         nearest = NearestPlug(model, ITEM, USER, trained.bits, settings.rerank)
         return audience.lister(data, nearest, settings, rules)

@@ -109,7 +109,7 @@ def _segments(data: Data, rules: Shared[Rules], profiles: DataFrame) -> Segments
     space, columns = data.spaces[data.layout.keys[0]], rules.load().numbers
     distinct: dict[Segment, int] = {((),) * len(columns): 0}
     numbers = np.zeros(len(space), np.int32)
-    scanned = data.engine.scan([(profiles, as_tables)])
+    scanned = space.near(data.engine.scan([(profiles, as_tables)]))
     for users, places, segments in scanned.consume(partial(_own_segments, space, rules)):
         known = [distinct.setdefault(segment, len(distinct)) for segment in segments]
         numbers[users] = np.array(known, np.int32)[places]

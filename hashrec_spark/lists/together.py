@@ -9,7 +9,7 @@ import numpy as np
 from hashrec_spark.arrays import Array, Csr
 from hashrec_spark.core.candidates import Origin
 from hashrec_spark.engine.base import Shared
-from hashrec_spark.engine.packing import Block, Span, spans
+from hashrec_spark.engine.packing import Block
 from hashrec_spark.engine.sharded import Sharded
 from hashrec_spark.families.cooccurrence import Histories, Recipe, tables
 from hashrec_spark.families.data import Data
@@ -48,8 +48,8 @@ def lister(
     # Neither step changes a list. They make the scores in several items' lists worth adding up.
     excess *= (popularity / (popularity + _DOUBT))[pairs.rows]
     pairs = pairs._replace(values=(excess * np.abs(excess)).astype(np.float32))
-    parts = {s: data.engine.share(pairs.take(np.arange(s.start, s.stop))) for s in spans([space])}
-    plug, counts = _Partners(parts, len(space)), Sharded.of(data.engine, [popularity])
+    plug = _Partners(data.engine.share(pairs), len(space))
+    counts = Sharded.of(data.engine, [popularity])
     return driver.neighbours(data, space, plug, counts, settings, rules, fill=False)
 
 
@@ -65,7 +65,7 @@ def _survey(block: Histories) -> tuple[Array, Array, float]:
 
 @dataclass(frozen=True)
 class _Partners:
-    parts: dict[Span, Shared[Csr]]
+    pairs: Shared[Csr]
     size: int
     numbers_a_query: int = 0
 
@@ -73,4 +73,4 @@ class _Partners:
         return Scored(self.size, "bought_together", Origin.model)
 
     def queries(self, block: Block, keys: Array) -> Offers:
-        return Offers.of(self.parts[block.span].load(keep=False).take(keys[0] - block.span.start))
+        return Offers.of(self.pairs.load().take(keys[0]))

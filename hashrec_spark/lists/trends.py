@@ -39,7 +39,8 @@ class Labels(NamedTuple):
 
 def labels(data: Data, space: Space, source: Source) -> Labels:
     """``source`` has ``id`` as text, and the column."""
-    pieces = list(data.engine.scan([(source, as_tables)]).consume(partial(_own_labels, space)))
+    scanned = space.near(data.engine.scan([(source, as_tables)]))
+    pieces = list(scanned.consume(partial(_own_labels, space)))
     texts = sorted({text for _, _, own in pieces for text in own})
     numbers, found = {text: n for n, text in enumerate(texts)}, [np.empty((2, 0), np.int32)]
     for entities, places, own in pieces:
