@@ -11,10 +11,9 @@ import numpy as np
 
 from hashrec_spark.arrays import Array, Csr
 from hashrec_spark.core import recall
-from hashrec_spark.core.candidates import Reasons
 from hashrec_spark.core.ranker import Ranker
 from hashrec_spark.core.rules import Segment, as_rows
-from hashrec_spark.engine.base import Blocks, Engine, Shared
+from hashrec_spark.engine.base import Blocks, Shared
 from hashrec_spark.engine.packing import Block, Span, spans
 from hashrec_spark.engine.sharded import Sharded
 from hashrec_spark.engine.spaces import Space
@@ -31,7 +30,6 @@ from hashrec_spark.lists.settings import RecommendSettings
 from hashrec_spark.progress import log
 
 NUMBERS_AT_ONCE = 2**21
-_ROWS_AT_ONCE = 2**18
 _INDEX_PAYS = 10_000  # about as many exact scans cost what building an index does
 _SAMPLE, _SAMPLED_BLOCKS = 1000, 16
 
@@ -61,7 +59,7 @@ def for_users(
     ranking = Ranking(
         plug, asker(data, settings), data.spaces[names[-1]], popularity, settings, rules
     )
-    ranking = ranking.searching(data.engine, data.blocks, data.spaces[names[0]])
+    ranking = ranking.searching(data, data.blocks, data.spaces[names[0]])
     return Lister(data.blocks, ranking, names, settings.explain)
 
 
@@ -77,7 +75,7 @@ def neighbours(
     """For each entity of a space, others of it. The plug's blocks are spans without parts."""
     blocks = data.engine.spread([Block(span, {}) for span in spans([space])])
     ranking = Ranking(plug, partial(_themselves, space), space, popularity, settings, rules, fill)
-    ranking = ranking.searching(data.engine, blocks, space)
+    ranking = ranking.searching(data, blocks, space)
     return Lister(blocks, ranking, (space.name, space.name), settings.explain)
 
 
@@ -109,15 +107,7 @@ class Ranking:
         return held[0]
 
     def __call__(self, block: Block) -> Iterator[Ranked]:
-        """Many lists at a time, since naming their ids may read several shards."""
-        waiting: list[Ranked] = []
-        for ranked in self._lists(block, self.ask(block)):
-            waiting.append(ranked)
-            if sum(own.targets.size for own in waiting) >= _ROWS_AT_ONCE or len(waiting) == 64:
-                yield _joined(waiting)
-                waiting = []
-        if waiting:
-            yield _joined(waiting)
+        return self._lists(block, self.ask(block))
 
     def _lists(self, block: Block, asked: Asked) -> Iterator[Ranked]:
         s = self.settings
@@ -136,16 +126,16 @@ class Ranking:
                 )
                 yield Ranked(list(keys), *lists)
 
-    def searching(self, engine: Engine, blocks: Blocks[Block], asking: Space) -> Ranking:
+    def searching(self, data: Data, blocks: Blocks[Block], asking: Space) -> Ranking:
         """With an index where one pays, searched as widely as a sample of the queries needs."""
         if len(self.listed) < topk.INDEXED_FROM:
             return self
-        counts = {own: int(filters.asked(asking, own).sum()) for own in spans([asking])}
+        counts = dict(data.over(asking.name, partial(_count_asked, asking)))
         if sum(counts.values()) < _INDEX_PAYS:
             return self
         busy = [span for span, count in counts.items() if count]
         busy = busy[:: -(-len(busy) // _SAMPLED_BLOCKS)]
-        indexed = replace(self, held=engine.share([]))
+        indexed = replace(self, held=data.engine.share([]))
         trials = blocks.map(partial(indexed._trial, dict.fromkeys(busy, -(-_SAMPLE // len(busy)))))
         shares = np.concatenate([own for own in trials if own is not None], axis=2)
         width = recall.narrowest(shares)
@@ -167,14 +157,8 @@ class Ranking:
         return recall.trial(self.ranker.index, lists)
 
 
-def _joined(parts: list[Ranked]) -> Ranked:
-    queries = [np.concatenate(own) for own in zip(*(part.queries for part in parts), strict=True)]
-    targets, scores, origins = (np.concatenate([part[at] for part in parts]) for at in (1, 2, 3))
-    reasons = None
-    if why := [part.reasons for part in parts if part.reasons]:
-        signals, because = (np.concatenate([own[at] for own in why]) for at in (1, 2))
-        reasons = Reasons(max((own.names for own in why), key=len), signals, because)
-    return Ranked(queries, targets, scores, origins, reasons)
+def _count_asked(space: Space, span: Span) -> tuple[Span, int]:
+    return span, int(filters.asked(space, span).sum())
 
 
 def by_segment(rules: SharedRules | None, users: Array) -> Iterator[tuple[Segment, Array]]:

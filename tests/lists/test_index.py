@@ -78,6 +78,16 @@ def test_the_search_widens_until_the_lists_are_kept(model, switch_on, caplog, se
     assert ndcg(exact, found) == pytest.approx(float(logged), abs=0.006)
 
 
+def test_lists_are_the_same_where_users_stay_in_their_blocks(switch_on, caplog):
+    switch_on()
+    found = []
+    for apart in (False, True):
+        data, fitted, settings = fit(ROWS, engine=LocalEngine(apart=apart), blend=False)
+        found.append(lists(data, fitted.parameters, settings))
+    assert found[0].equals(found[1])
+    assert caplog.text.count("lists keep") == 2
+
+
 def test_where_no_width_is_enough_the_lists_are_exact(model, switch_on, caplog):
     trained = model.data, model.parameters, model.settings
     exact = lists(*trained, rerank=False, explain=True)
