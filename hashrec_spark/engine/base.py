@@ -175,6 +175,10 @@ class Engine(ABC):
         labelled = all(isinstance(span, Span) for span in spans)
         return self._given(values, spans if labelled else range(len(values)))
 
+    def fits_a_udf(self, function: object) -> bool:
+        """Whether Spark can run it by itself, with nothing brought beside it."""
+        return not referred(function, Beside)
+
     def tasks(self, blocks: int) -> int:
         """Every task has a fixed cost, so each core gets one, of several blocks, where it can."""
         cores = self.cores

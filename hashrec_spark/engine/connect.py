@@ -61,6 +61,9 @@ class ConnectEngine(Engine):
         rows = numbers.withColumn("blob", F.lit(blobs.dumps(None)))
         return _Given(self, labels, rows, values)
 
+    def fits_a_udf(self, function: object) -> bool:
+        return super().fits_a_udf(function) and not shipping.too_large(function)
+
     def put(self, rows: DataFrame) -> DataFrame:
         return self.store.put(rows) if self.store else rows.localCheckpoint()
 

@@ -10,7 +10,7 @@ import io
 import pickle
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import chain, count
+from itertools import accumulate, chain, count
 from typing import Any
 
 import pyarrow as pa
@@ -55,17 +55,18 @@ class Pickled(Shared[T]):
         """Nothing but Python and the block store holds it."""
 
 
+def too_large(function: object) -> list[Pickled[Any]]:
+    """The shared values that a request has no room for, once it holds the smaller ones."""
+    values = sorted(referred(function, Pickled), key=lambda value: len(value.blob))
+    totals = accumulate(len(value.blob) for value in values)
+    return [value for value, total in zip(values, totals, strict=True) if total > REQUEST_BYTES]
+
+
 class Shipment:
     """A task as a function of Arrow batches, without the shared values that are too large."""
 
     def __init__(self, task: Task) -> None:
-        values = sorted(referred(task, Pickled), key=lambda value: len(value.blob))
-        room, self.large = REQUEST_BYTES, []
-        for value in values:
-            room -= len(value.blob)
-            if room < 0:
-                self.large.append(value)
-        large = self.large
+        self.large = large = too_large(task)
 
         class Pickler(cloudpickle.CloudPickler):
             def reducer_override(self, value: Any) -> Any:
