@@ -8,6 +8,7 @@ from functools import cached_property, partial, reduce
 from typing import Any, Protocol, cast
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
@@ -46,7 +47,8 @@ class ConnectEngine(Engine):
     @property
     def cores(self) -> int:
         """A range has a partition for each."""
-        return 1 + int(self.spark.range(2**16).agg(F.max(F.spark_partition_id())).collect()[0][0])
+        numbers = self.spark.range(2**12).select(F.spark_partition_id())
+        return len(pc.unique(numbers.toArrow().column(0)))
 
     def share(self, value: T) -> Pickled[T]:
         return Pickled(blobs.dumps(value))
