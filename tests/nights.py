@@ -19,7 +19,8 @@ from tests.local_engine import LocalEngine
 
 
 class Nights:
-    def __init__(self, model, **settings):
+    def __init__(self, model, apart=False, **settings):
+        self.apart = apart
         self.settings, self.layout = RecommendSettings(**settings), model.layout
         self.description, self.layers = model.describe(), [model.rows().frame()]
         self.lists = self._ranked(model).frame().to_pandas()
@@ -50,7 +51,7 @@ class Nights:
         return model.lists(self.settings).rows(model.data)
 
     def _packer(self, rows):
-        return partial(prepare, LocalEngine(), self.layout, rows, None, items=self.items)
+        return partial(prepare, LocalEngine(apart=self.apart), self.layout, rows, None, items=self.items)
 
     def _stored(self, users=None):
         def select(columns, space):

@@ -68,8 +68,9 @@ def test_a_new_item_reaches_the_lists_of_those_who_would_like_it(trained):
     assert set(holders) <= set(range(120, 200, 4))
 
 
-def test_the_stored_layers_give_the_lists_that_the_update_made(trained):
-    nights = Nights(trained)
+@pytest.mark.parametrize("apart", [False, True])
+def test_the_stored_layers_give_the_lists_that_the_update_made(trained, apart):
+    nights = Nights(trained, apart)
     nights.update(pa.concat_tables([ROWS, bought(FANS)]), FANS)
     nights.update(touched(bought(FANS)), later := range(120, 200, 4))
     model, asked = nights.whole(), "user in @users"
