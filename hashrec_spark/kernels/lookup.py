@@ -2,7 +2,7 @@
 
 A vector popcount is a byte shuffle that looks up four bits at a time in a table of 16 counts. Here
 the table is made for the query, so the XOR and the weights are already in it, and one shuffle and
-one add handle four bits of 32 items.
+one add handle four bits of 32 items, or of 64 with AVX-512.
 """
 
 from collections.abc import Callable
@@ -21,13 +21,14 @@ STRIDE = 8
 _GROUP = 4  # look-ups that are added plainly, which is faster than stopping at 255
 LARGEST_ENTRY = 255 // _GROUP
 _I8, _I64 = ir.IntType(8), ir.IntType(64)
+_SHUFFLES = {32: "llvm.x86.avx2.pshuf.b", 64: "llvm.x86.avx512.pshuf.b.512"}
 
 
 def _shuffle(builder: Any, table: Any, indexes: Any) -> Any:
-    if indexes.type.count == 32:
-        both_halves = ir.Constant(ir.VectorType(I32, 32), [*range(16)] * 2)
-        table = builder.shuffle_vector(table, table, both_halves)
-        return call(builder, "llvm.x86.avx2.pshuf.b", indexes.type, table, indexes)
+    if (size := indexes.type.count) in _SHUFFLES:
+        repeated = ir.Constant(ir.VectorType(I32, size), [*range(16)] * (size // 16))
+        table = builder.shuffle_vector(table, table, repeated)
+        return call(builder, _SHUFFLES[size], indexes.type, table, indexes)
     # LLVM turns this pattern into the CPU's own 16-byte shuffle.
     found = ir.Constant(indexes.type, None)
     for lane in range(16):
@@ -49,7 +50,8 @@ def sum_tile(
     """
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        size = 32 if "+avx2" in context.codegen().magic_tuple()[2] else 16
+        features = context.codegen().magic_tuple()[2]
+        size = 64 if "+avx512bw" in features else 32 if "+avx2" in features else 16
         vector = ir.VectorType(_I8, size)
         lanes = range(0, TILE, size)
         sums = [cgutils.alloca_once_value(builder, ir.Constant(vector, None)) for _ in lanes]
