@@ -1,6 +1,7 @@
 """python -m tests.kernels.usual_calls [FILE]: list the kernels' usual argument types again.
 
-They are those of default runs on ratings with trust and on a shop's events, and of serving.
+They are those of default runs on ratings with trust and on a shop's events, of serving, and of
+building an index.
 """
 
 import json
@@ -16,7 +17,7 @@ from hashrec_spark.core.rules import Rules
 from hashrec_spark.evaluation import generated
 from hashrec_spark.families.data import prepare
 from hashrec_spark.families.dtmf.settings import DTMFSettings
-from hashrec_spark.kernels import jit, signatures
+from hashrec_spark.kernels import jit, signatures, topk
 from hashrec_spark.layout import Layout
 from hashrec_spark.lists import modes
 from hashrec_spark.lists.settings import RecommendSettings
@@ -58,6 +59,9 @@ def usual_calls():
     rows = rows_of(events, np.ones(len(events))).append_column("event", events["event"])
     layout = Layout(events=("buy", "cart", "view"), goal=("buy",))
     run(prepare(LocalEngine(), layout, rows, items=items, profiles=profiles))
+    codes, order = np.arange(999, dtype=np.uint64)[:, None], np.arange(999, dtype=np.int32)
+    topk.INDEXED_FROM = 0
+    topk.Index(order).catalogue(codes, 64, order)
     return calls
 
 
