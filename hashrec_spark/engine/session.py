@@ -177,7 +177,7 @@ def _embedded() -> dict[str, str]:
         "spark.sql.shuffle.partitions": str(2 * cores),
         "spark.sql.sources.parallelPartitionDiscovery.parallelism": str(2 * cores),
         "spark.sql.session.timeZone": "UTC",
-        **_FASTER,
+        **{key: value for key, value in _FASTER.items() if key.startswith("spark.")},
         # A worker keeps the memory that it frees, rather than fault it in again on every pass.
         "spark.executorEnv.MALLOC_MMAP_MAX_": "0",
         "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(2**29),
