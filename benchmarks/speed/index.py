@@ -76,11 +76,11 @@ def searches(codes, bits, queries, depths, peers):
         def measured(search, limit=apart[:, -1:]):
             took, (items, distances) = microseconds(search, len(queries))
             near = (distances <= limit) & (items >= 0)
-            return {"microseconds": took, "recall": round(near.mean(), 4)}, items
+            return {"microseconds": took, "recall": round(float(near.mean()), 4)}, items
 
         for own.slack in recall.SLACKS:
             figures, items = measured(partial(topk.nearest, indexed, queries, k))
-            ndcg = round(recall.kept(exact, items)[0].mean(), 4)
+            ndcg = round(float(recall.kept(exact, items)[0].mean()), 4)
             row["ours"].append({"slack": own.slack, **figures, "ndcg": ndcg})
             if min(ndcg, figures["recall"]) >= RECALL:
                 break
@@ -137,7 +137,7 @@ def lists(model, users):
             "exact": slow,
             "index": fast,
             "slack": width.slack,
-            "ndcg": round(recall.kept(exact, items)[0].mean(), 4),
+            "ndcg": round(float(recall.kept(exact, items)[0].mean()), 4),
             "seconds_to_build_and_sample": round(preparing, 2),
             "seconds_exact": round(slow * users / 1e6, 1),
             "seconds_index": round(preparing + fast * users / 1e6, 1),

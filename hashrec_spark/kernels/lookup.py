@@ -44,7 +44,7 @@ def sum_tile(
     """Whether any item of a tile has a sum of at most ``most``; if so, ``out`` is filled.
 
     ``planes`` is uint8 (tiles, nibbles, TILE) and ``tables`` uint8 (queries, nibbles, 16). Sums
-    stop at 255. ``out`` is uint8: the TILE sums, then a bit for each that is small enough.
+    stop at 255, and ``out`` is uint8 (TILE,).
 
     The last nibbles come first: they may hold an item's length, which rules out whole tiles.
     """
@@ -57,9 +57,6 @@ def sum_tile(
         sums = [cgutils.alloca_once_value(builder, ir.Constant(vector, None)) for _ in lanes]
         bound, flags = splat(builder, args[5], size), ir.IntType(size)
         left = cgutils.alloca_once_value(builder, args[4])
-
-        def within(value: Any) -> Any:
-            return builder.bitcast(builder.icmp_unsigned("<=", value, bound), flags)
 
         def look_up(nibble: Any) -> Callable[[int], Any]:
             def row(number: Any, length: int) -> Any:
@@ -89,20 +86,34 @@ def sum_tile(
             add(builder.add(start, _I64(offset)))
         values = [builder.load(cell) for cell in sums]
         least = reduce(partial(call, builder, f"llvm.umin.v{size}i8", vector), values)
-        hopeful = builder.icmp_unsigned("!=", within(least), flags(0))
+        within = builder.bitcast(builder.icmp_unsigned("<=", least, bound), flags)
+        hopeful = builder.icmp_unsigned("!=", within, flags(0))
         builder.cbranch(
             builder.and_(hopeful, builder.icmp_signed(">", start, _I64(0))), stride, end
         )
         builder.position_at_end(end)
         with builder.if_then(hopeful):
             for lane, value in zip(lanes, values, strict=True):
-                for offset, stored in ((lane, value), (TILE + lane // 8, within(value))):
-                    target = address(context, builder, out, args[6], _I64(offset), stored.type)
-                    builder.store(stored, target, align=1)
+                target = address(context, builder, out, args[6], _I64(lane), vector)
+                builder.store(value, target, align=1)
         return hopeful
 
     index = types.int64
     return types.boolean(planes, index, tables, index, index, types.uint8, out), emit
+
+
+@intrinsic
+def at_most(_: Any, sums: Any, start: Any, most: Any) -> Any:
+    """A bit for each of the 64 bytes from ``start`` on that is no greater than ``most``."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        own = address(context, builder, sums, args[0], args[1], ir.VectorType(_I8, 64))
+        within = builder.icmp_unsigned(
+            "<=", builder.load(own, align=1), splat(builder, args[2], 64)
+        )
+        return builder.bitcast(within, _I64)
+
+    return types.uint64(sums, types.int64, types.uint8), emit
 
 
 @intrinsic

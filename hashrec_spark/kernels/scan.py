@@ -8,7 +8,7 @@ from hashrec_spark.arrays import Array
 from hashrec_spark.kernels.bits import popcount
 from hashrec_spark.kernels.jit import jit
 from hashrec_spark.kernels.lanes import aligned
-from hashrec_spark.kernels.lookup import LARGEST_ENTRY, STRIDE, TILE, lowest_bit, sum_tile
+from hashrec_spark.kernels.lookup import LARGEST_ENTRY, STRIDE, TILE, at_most, lowest_bit, sum_tile
 
 U = np.uint64  # an unsigned index is not checked for being negative
 _BATCH = 64  # queries that share a pass over all the tiles
@@ -92,22 +92,36 @@ def _keep_least(keys: Array, count: int, limit: int, shift: int, spare: Array) -
         held += keys[at] >> 32 <= limit
     for at in range(held):
         varying |= keys[at] ^ keys[0]
+    bits = 8 if held > 64 else 5  # few keys want few counters
+    last = (1 << bits) - 1
     while varying >> shift:
-        if varying >> shift & 255:
-            for digit in range(256):
-                spare[digit] = 0
-            for at in range(held):
-                spare[U(keys[at] >> shift & 255)] += 1
-            start = 256
-            for digit in range(256):
-                spare[digit], start = start, start + spare[digit]
-            for at in range(held):
-                place = spare[U(keys[at] >> shift & 255)]
-                spare[U(place)], spare[U(keys[at] >> shift & 255)] = keys[at], place + 1
-            for at in range(held):
-                keys[at] = spare[U(256 + at)]
-        shift += 8
+        shift += lowest_bit(U(varying >> shift))
+        for digit in range(last + 1):
+            spare[digit] = 0
+        for at in range(held):
+            spare[U(keys[at] >> shift & last)] += 1
+        start = 256
+        for digit in range(last + 1):
+            spare[digit], start = start, start + spare[digit]
+        for at in range(held):
+            place = spare[U(keys[at] >> shift & last)]
+            spare[U(place)], spare[U(keys[at] >> shift & last)] = keys[at], place + 1
+        for at in range(held):
+            keys[at] = spare[U(256 + at)]
+        shift += bits
     return held
+
+
+@jit
+def _nth_least(sums: Array, allowed: Array, n: int) -> int:
+    """Of a tile's allowed sums, or 255 if there are fewer."""
+    found = 0
+    for bit in range(7, -1, -1):
+        count = 0
+        for word in range(_WORDS):
+            count += popcount(at_most(sums, 64 * word, found + (1 << bit) - 1) & allowed[word])
+        found += (count < n) << bit
+    return found
 
 
 @jit
@@ -142,8 +156,8 @@ def scan(
 
     most, room = 1 if len(probed) else min(_BATCH, len(rows)), 4 * min(n, len(items)) + TILE
     barred, unfinished = np.zeros((len(mask), most), np.int64), np.empty(len(rows), np.bool_)
-    tables, sums = np.empty((most, nibbles, 16), np.uint8), np.empty(TILE + TILE // 8, np.uint8)
-    counts, flags = np.empty((most, farthest + 2), np.int64), sums[TILE:].view(np.uint64)
+    tables, sums = np.empty((most, nibbles, 16), np.uint8), np.empty(TILE, np.uint8)
+    counts, allowed = np.empty((most, farthest + 2), np.int64), np.empty(_WORDS, np.uint64)
     kept, spare = np.empty((most, room + TILE), np.int64), np.empty(room + TILE + 256, np.int64)
 
     for first in range(0, len(rows), most):
@@ -175,10 +189,16 @@ def scan(
                     continue
                 limit, nearer, held = state[q, 0], state[q, 1], state[q, 2]
                 refused, offset, row = state[q, 4], state[q, 5], rows[first + q]
-                for word in range(tile * _WORDS, (tile + 1) * _WORDS):
-                    left = flags[U(word % _WORDS)] & mask[U(word)] & ~U(barred[U(word), q])
+                for word in range(_WORDS):
+                    own = U(tile * _WORDS + word)
+                    allowed[word] = mask[own] & ~U(barred[own, q])
+                greatest = state[q, 3]
+                if greatest == 255 and scale == 1:  # so that a first tile is not kept whole
+                    greatest = _nth_least(sums, allowed, n)
+                for word in range(_WORDS):
+                    left = at_most(sums, 64 * word, greatest) & allowed[word]
                     while left:
-                        position = word * 64 + lowest_bit(left)
+                        position = tile * TILE + 64 * word + lowest_bit(left)
                         left &= left - U(1)
                         found = np.int64(sums[U(position & (TILE - 1))])
                         distance = offset + found
@@ -205,10 +225,8 @@ def scan(
                 state[q, 3] = min(greatest if scale == 1 else greatest // scale, 255)
 
         for q in range(batch):
-            row, held = (
-                rows[first + q],
-                _keep_least(kept[q], state[q, 2], state[q, 0], shift, spare),
-            )
+            row = rows[first + q]
+            held = _keep_least(kept[q], state[q, 2], state[q, 0], shift, spare)
             for at in range(n):
                 results[0, row, at] = items[U(kept[q, at] & _RANK)] if at < held else -1
                 results[1, row, at] = kept[q, at] >> 32 if at < held else -1

@@ -18,7 +18,9 @@ from hashrec_spark.kernels.scan import Eligible, Probes, Tiles, scan, tiled
 
 INDEXED_FROM = 200_000
 """Fewer eligible items than this are always scanned whole."""
-_PROBES = 24, 384, 2048  # tiles offered to a query, in turn, until it needs no more; then all
+_PROBES = 8, 48, 384, 2048  # tiles offered to a query, in turn, until it needs no more; then all
+_ITEMS_A_PROBE = 7  # an offer with fewer tiles than this suggests is not worth making
+_NESTED_FROM = 4096  # centres, from which they have an index of their own
 _HEAD_START = 32  # bits: the most that a tile counts as nearer than its centre
 _EVERY_TILE = Probes(np.empty((0, 0), np.int32), np.empty((0, 0), np.int32), 0)
 
@@ -32,7 +34,8 @@ class Catalogue(NamedTuple):
     eligible: Eligible
     centres: Catalogue | None = None
     """Of the tiles, if each holds a cluster."""
-    index: Index | None = None
+    owner: Index | None = None
+    """Its slack, which may be changed between searches, says how far they go."""
 
 
 def catalogue(codes: Array, bits: int, order: Array) -> Catalogue:
@@ -67,22 +70,27 @@ class Index:
         if len(order) < INDEXED_FROM:
             return catalogue(codes, bits, order)
         if (key := (id(codes), bits)) not in self._built:
-            self._built[key] = codes, *self._build(codes, bits)
-        _, tiles, centres = self._built[key]
+            self._built[key] = codes, *self._build(codes, bits, self.order)
+        return self._masked(order, *self._built[key][1:])
+
+    def _masked(self, order: Array, tiles: Tiles, centres: Catalogue) -> Catalogue:
         ranks = np.full(len(tiles.planes) * TILE, -1, np.int32)
         ranks[tiles.positions[order]] = np.arange(len(order), dtype=np.int32)
         eligible = Eligible(_words(ranks >= 0), ranks)
         return Catalogue(order.astype(np.int32), tiles, eligible, centres, self)
 
-    def _build(self, codes: Array, bits: int) -> tuple[Tiles, Catalogue]:
-        members = clusters(codes.take(self.order, axis=0), TILE)
-        tiles = tiled(codes, bits, np.where(members < 0, -1, self.order[members]).ravel())
+    def _build(self, codes: Array, bits: int, order: Array) -> tuple[Tiles, Catalogue]:
+        members = clusters(codes.take(order, axis=0), TILE)
+        tiles = tiled(codes, bits, np.where(members < 0, -1, order[members]).ravel())
         centres, radii = balls(tiles.codes, np.count_nonzero(members >= 0, axis=1), TILE)
         # So that the scan itself orders the tiles, a centre gets a further word, in which the
         # queries have no bit set, and it has the more the narrower its cluster is.
         narrow = pack(_HEAD_START - radii[:, None] // 2 - np.arange(_HEAD_START))
-        longer = 64 * codes.shape[1] + _HEAD_START
-        return tiles, catalogue(np.hstack((centres, narrow)), longer, np.arange(len(centres)))
+        longer, every = 64 * codes.shape[1] + _HEAD_START, np.arange(len(centres), dtype=np.int32)
+        listed = np.hstack((centres, narrow)), longer, every
+        if len(centres) < _NESTED_FROM:
+            return tiles, catalogue(*listed)
+        return tiles, self._masked(every, *self._build(*listed))
 
 
 def nearest(
@@ -104,10 +112,12 @@ def nearest(
     excluded = excluded or Csr.empty(len(queries))
     results = np.empty((2, len(queries), n), np.int32)
     asked, rows = (queries, each, *excluded[:2]), np.arange(len(queries) if n else 0)
-    centres, slack = items.centres, items.index.slack if items.index else None
+    centres, slack = items.centres, items.owner.slack if items.owner else None
     for count in _PROBES:
-        if centres is None or slack is None or count > len(centres.items) // 4 or not len(rows):
+        if centres is None or slack is None or count > len(centres.items) // 2 or not len(rows):
             break
+        if count * _ITEMS_A_PROBE < n:
+            continue
         longer = np.zeros((len(rows), queries.shape[1], queries.shape[2] + 1), np.uint64)
         longer[:, :, :-1] = queries[rows]
         tiles, distances = nearest(centres, longer, count, None, each[rows])

@@ -99,7 +99,8 @@ def probed(catalogue, items, query, weights, barred, n, slack):
 
 @pytest.mark.parametrize(("bits", "codes", "n"), [(128, 1, 10), (93, 1, 300), (40, 2, 30)])
 def test_an_index_reads_the_near_tiles_and_keeps_to_filters(monkeypatch, bits, codes, n):
-    monkeypatch.setattr(topk, "INDEXED_FROM", 1)
+    for name, value in {"INDEXED_FROM": 1, "_PROBES": (4, 24), "_ITEMS_A_PROBE": 256}.items():
+        monkeypatch.setattr(topk, name, value)
     random, size = np.random.default_rng(bits), 16_000
     items, queries = planted(random, size, bits), planted(random, 12, bits)
     queries = np.where(random.random((12, codes, bits)) < 0.05, 1, queries[:, None])
@@ -121,6 +122,18 @@ def test_an_index_reads_the_near_tiles_and_keeps_to_filters(monkeypatch, bits, c
             found[:, row], np.array(twin)[:, 0] if twin else exact[:, row]
         )
     assert 5 <= through_tiles <= 10
+
+
+def test_centres_that_have_an_index_of_their_own_still_lead_to_the_nearest(monkeypatch):
+    monkeypatch.setattr(topk, "INDEXED_FROM", 1)
+    monkeypatch.setattr(topk, "_NESTED_FROM", 100)
+    monkeypatch.setattr(topk, "_PROBES", (1, 2, 16))
+    random, order = np.random.default_rng(0), np.arange(60_000, dtype=np.int32)
+    items, queries = pack(planted(random, len(order), 64)), pack(planted(random, 100, 64))
+    exact = nearest(catalogue(items, 64, order), queries, 5)[1]
+    own = topk.Index(order, slack=2).catalogue(items, 64, order)
+    assert own.centres.centres is not None
+    assert np.mean(nearest(own, queries, 5)[1] == exact) > 0.95
 
 
 @pytest.mark.parametrize("kinds", [1, 3, 500])

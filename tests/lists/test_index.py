@@ -37,6 +37,7 @@ def switch_on(monkeypatch, caplog):
     def switch_on(slacks=(TOO_NARROW, *recall.SLACKS)):
         monkeypatch.setattr(topk, "INDEXED_FROM", 2000)
         monkeypatch.setattr(topk, "_PROBES", (3, 8))
+        monkeypatch.setattr(topk, "_ITEMS_A_PROBE", 256)
         monkeypatch.setattr(driver, "_INDEX_PAYS", 500)
         monkeypatch.setattr(driver, "_SAMPLE", 400)
         monkeypatch.setattr(recall, "SLACKS", slacks)
