@@ -61,6 +61,13 @@ def test_every_failure_is_reported_at_once(shop):
     assert "give another --warehouse" in said
 
 
+@pytest.mark.slow
+def test_a_window_needs_dates(site):
+    assert "input.window needs dates" in site.fails(
+        "check", *site.files(), "--set=input.window=9 days"
+    )
+
+
 def test_a_warehouse_and_an_export_that_exist_stay_as_they_are(first_night):
     before = contents(first_night.folder)
     given = "--interactions", first_night.folder / "ratings.csv", "--append"
@@ -77,11 +84,12 @@ def test_an_executor_with_another_release_fails(spark, monkeypatch):
 
 def test_memory_follows_the_rows_and_the_items_and_levels_off_with_the_users():
     def need(rows=10**8, users=10**7, items=10**5):
-        return memory.estimate(Config(), rows, [users, items], timed=True)
+        return memory.estimate(Config(), rows, [users, items], True, 2 * 10**6)
 
-    assert need(rows=10**9).storage > 7 * need().storage
+    assert need(rows=10**9).storage > 5 * need().storage
     assert need(items=10**7).worker > 2 * need().worker
     assert need(users=10**8)[1:] == need()[1:]
+    assert need(users=10**6).driver > need().driver
 
 
 @pytest.mark.slow

@@ -19,6 +19,7 @@ from hashrec_spark.io.input.settings import ITEMS, InputSettings
 from hashrec_spark.io.input.sources import Part, Source
 from hashrec_spark.layout import Layout
 from hashrec_spark.research.presets import preset_plan
+from hashrec_spark.warehouse.window import window_start
 
 FIRST_ROWS = 100_000
 ROWS = "interactions"
@@ -71,13 +72,12 @@ class Inputs:
         settings = self.settings.model_copy(update={"goal": (), "core": 0, "commonest": {}})
         earlier = [self.checked[ROWS].tally if ROWS in self.checked else Tally(rows=0)]
         flow = Flow(
+            self.run.spark,
             replace(own, **cast(Any, {kind: request})),
             settings,
             earlier=() if kind == ROWS else earlier,
         )
         layout = flow.run()
-        if kind not in flow.tables:
-            raise DataError(f"{request.source.where} has no rows.")
         self.checked[kind], tally = flow.tables[kind], flow.tables[kind].tally
         roles = tally.roles.items()
         cut = kind != ITEMS and tally.read >= FIRST_ROWS
@@ -86,6 +86,8 @@ class Inputs:
         found += [f"{tally.rejected:,} rejected"] * bool(tally.rejected)
         if kind == ROWS:
             self.layout, self.parts = layout, head.whole
+            if length := self.settings.window_milliseconds:
+                window_start(self.checked[kind].rows, length)
             found += self._goal(tally, cut)
         return ", ".join(found)
 

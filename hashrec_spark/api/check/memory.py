@@ -14,6 +14,7 @@ from pyspark.sql import functions as F
 from hashrec_spark.api.check.findings import Unsure
 from hashrec_spark.api.check.inputs import ROWS, Inputs
 from hashrec_spark.config import Config
+from hashrec_spark.engine.choice import engine_for
 from hashrec_spark.engine.session import is_connect
 from hashrec_spark.families.dtmf.settings import DTMFSettings
 from hashrec_spark.families.lhtd.settings import LHTDSettings
@@ -33,20 +34,27 @@ class Need(NamedTuple):
     driver: float
 
 
-def estimate(config: Config, rows: int, entities: Sequence[int], timed: bool) -> Need:
-    """``entities`` counts each id column. The largest source travels in shards."""
-    *sources, targets = entities
+def estimate(
+    config: Config, rows: int, entities: Sequence[int], timed: bool, most_shared_users: int
+) -> Need:
+    """``entities`` counts each id column. Users beyond that many stay on the executors."""
+    *sources, _ = entities
+    storage, block = rows * (65 if timed else 40), _PER_BLOCK_ROW
     if len(sources) > 1:
         each = 16 * config.model_settings(LHTDSettings).bits
+        shard = min(each * max(sources), config.engine.broadcast_mb * _MB)
+        held = each * (sum(entities) - max(sources)) + shard
     else:
         model = config.model_settings(DTMFSettings)
         assert isinstance(model, DTMFSettings)
-        each = 2 * model.width + model.bits // 8 + _PER_ID
-    whole = each * (targets + sum(sources) - max(sources)) + _TABLES
-    held = whole + min(each * max(sources), config.engine.broadcast_mb * _MB)
-    block = _PER_BLOCK_ROW * min(rows, config.engine.block_size)
-    storage = rows * (65 if timed else 40) + each * sum(entities)
-    return Need(storage, _LIBRARIES + block + held, _LIBRARIES + 2 * held)
+        (users, items), factors = entities, 2 * model.width
+        each = factors + model.bits // 8 + _PER_ID
+        held = _TABLES + each * (items + users * (users <= most_shared_users))
+        if users > most_shared_users:  # their factors are sent to the items' blocks
+            storage += factors * (2 * rows + users * model.relaxed_iterations)
+            block += factors
+    worker = _LIBRARIES + held + block * min(rows, config.engine.block_size)
+    return Need(storage + each * sum(entities), worker, _LIBRARIES + 2 * held)
 
 
 def describe(inputs: Inputs) -> str:
@@ -63,12 +71,14 @@ def describe(inputs: Inputs) -> str:
     totals = union.agg(F.count("*"), *(F.approx_count_distinct(union[n], 0.02) for n in names))
     counted = _within(inputs.run.spark, totals, COUNTING_SECONDS)
     rows, *entities = counted or (100_000_000, *[1_000_000] * len(names))
-    need = estimate(inputs.run.config, rows, entities, TIMESTAMP in roles)
+    config = inputs.run.config
+    with engine_for(inputs.run.spark, config.engine) as engine:
+        need = estimate(config, rows, entities, TIMESTAMP in roles, engine.most_shared_users)
     storage, worker, driver = (f"{max(size / 2**30, 0.1):,.1f} GB" for size in need)
     sizes = " and ".join(f"{n:,} {name}s" for n, name in zip(entities, names, strict=True))
     text = (
         f"for {rows:,} rows of about {sizes}, allow\n"
-        f"{storage} in the executors' storage together, which can spill to disk,\n"
+        f"{storage} in the executors' memory or disks together,\n"
         f"{worker} outside the heap for each core's Python (spark.executor.memoryOverhead),\n"
         f"{driver} for the driver's heap, and as much for its Python"
     )
