@@ -27,16 +27,18 @@ def scale(options):
 
 
 @contextmanager
-def peaks():
-    megabytes, done, driver = {}, threading.Event(), psutil.Process()
+def peaks(root=None):
+    """The largest resident size of each kind of process from ``root`` down, and of all together."""
+    megabytes, done, root = {}, threading.Event(), root or psutil.Process()
 
     def watch():
         while not done.wait(0.25):
-            for process in (driver, *driver.children(recursive=True)):
-                with suppress(psutil.Error):
-                    python = "driver" if process == driver else "worker"
-                    kind = "jvm" if process.name() == "java" else python
-                    megabytes[kind] = max(megabytes.get(kind, 0), process.memory_info().rss >> 20)
+            with suppress(psutil.Error):
+                sizes = [
+                    (_kind(p), p.memory_info().rss >> 20) for p in (root, *root.children(True))
+                ]
+                for kind, size in (*sizes, ("together", sum(size for _, size in sizes))):
+                    megabytes[kind] = max(megabytes.get(kind, 0), size)
 
     watcher = threading.Thread(target=watch)
     watcher.start()
@@ -45,3 +47,9 @@ def peaks():
     finally:
         done.set()
         watcher.join()
+
+
+def _kind(process):
+    if process.name() == "java":
+        return "jvm"
+    return "worker" if "pyspark.daemon" in process.cmdline() else "driver"

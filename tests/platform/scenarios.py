@@ -9,13 +9,13 @@ from pathlib import Path
 from unittest import mock
 
 import pyarrow.parquet as pq
-import pytest
 
 from hashrec_spark import DTMF, DTMFModel
 from hashrec_spark.cli import main
-from hashrec_spark.engine import connect
-from hashrec_spark.engine.session import get_session
-from hashrec_spark.errors import ConfigError
+from hashrec_spark.engine import connect, shipping
+from hashrec_spark.engine.session import get_session, is_connect
+from hashrec_spark.engine.threads import thread_pool
+from hashrec_spark.evaluation import generated
 from tests import bundle
 
 
@@ -70,12 +70,45 @@ def estimator(inputs, output):
     pq.write_table(scores.toArrow(), output / "scores.parquet")
 
 
-def too_large(inputs, _):
-    ratings = get_session().read.parquet(str(inputs / "ratings.parquet"))
-    for limit, message in (("MODEL_MB", "a model with its ids"), ("REQUEST_MB", "one step")):
-        refused = pytest.raises(ConfigError, match=f"{message}.* dedicated compute")
-        with mock.patch.object(connect, limit, 0.05), refused:
-            DTMF().fit(ratings)
+SHOP = """
+model.relaxed_iterations = 2
+input.goal = "buy"
+
+[recommend]
+k = 4
+where = "in_stock"
+match = { country = "sold_in" }
+max_per = { category = 3 }
+boost = "1 + margin"
+promote = { where = "is_new", slots = 1 }
+group = "product"
+explain = true
+trending_by = ["country"]
+publish = ["similar_items", "bought_together", "trending", "users"]
+"""
+SHOP_TABLES = "recommendations", "similar_items", "bought_together", "trending", "users"
+
+
+def shop(_, output):
+    """Every rule and every further list. On Connect it goes as the largest data would: the users
+    stay apart, and the item side is too large for a request."""
+    spark, given = get_session(), [f"--warehouse={output / 'warehouse'}"]
+    for flag, rows in zip(("interactions", "items", "profiles"), generated.shop(), strict=True):
+        pq.write_table(rows, output / f"{flag}.parquet")
+        given.append(f"--{flag}={output / flag}.parquet")
+    (output / "shop.toml").write_text(SHOP)
+    with (
+        mock.patch.object(connect, "MOST_SHARED_USERS", 0),
+        mock.patch.object(shipping, "REQUEST_BYTES", 150_000),
+    ):
+        main(["run", str(output / "shop.toml"), *given])
+    for name in SHOP_TABLES:
+        rows = spark.read.format("delta").load(str(output / "warehouse" / "hashrec" / name))
+        pq.write_table(rows.orderBy(*rows.columns).toArrow(), output / f"{name}.parquet")
+    if is_connect(spark):
+        spark.addTag("nightly")
+        with thread_pool(spark) as pool:
+            assert pool.submit(spark.getTags).result() == {"nightly"}
 
 
 if __name__ == "__main__":

@@ -67,5 +67,7 @@ def test_an_estimator_gives_the_same_lists_and_scores(twice):
     same_rows("scores.parquet", *folders)
 
 
-def test_a_model_past_the_limit_is_refused(connect, inputs, tmp_path):
-    run([sys.executable, "-m", scenarios.__name__, "too_large", inputs, "."], tmp_path, connect)
+def test_rules_and_further_lists_are_the_same_at_any_size(twice):
+    folders = twice(scenarios.shop)
+    for name in scenarios.SHOP_TABLES:
+        same_rows(f"{name}.parquet", *folders)
