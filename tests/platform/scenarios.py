@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from hashrec_spark import DTMF, DTMFModel
 from hashrec_spark.cli import main
-from hashrec_spark.engine import connect, shipping
+from hashrec_spark.engine import base, connect, shipping
 from hashrec_spark.engine.session import get_session, is_connect
 from hashrec_spark.engine.threads import thread_pool
 from hashrec_spark.evaluation import generated
@@ -68,6 +68,9 @@ def estimator(inputs, output):
     pq.write_table(lists.orderBy("user").toArrow(), output / "lists.parquet")
     scores = model.transform(ratings).orderBy("user", "item")
     pq.write_table(scores.toArrow(), output / "scores.parquet")
+    with mock.patch.object(base, "_BYTES_A_USER", 2**30):  # so that the users stay apart
+        joined = DTMFModel.load(str(output / "model")).transform(ratings).orderBy("user", "item")
+    assert repr(joined.collect()) == repr(scores.collect())
 
 
 SHOP = """
