@@ -1,4 +1,5 @@
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -50,7 +51,7 @@ def run(command, folder, env=None):
     done = subprocess.run(
         [*map(str, command)], cwd=folder, env=env or environment(), capture_output=True, text=True
     )
-    assert done.returncode == 0, (done.stdout + done.stderr)[-6000:]
+    assert done.returncode == 0, re.sub(r"\n\tat .*", "", done.stdout + done.stderr)[-6000:]
     return done.stdout
 
 

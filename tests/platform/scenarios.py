@@ -8,12 +8,15 @@ import sys
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import pyarrow.parquet as pq
 
 from hashrec_spark import DTMF, DTMFModel
 from hashrec_spark.cli import main
 from hashrec_spark.engine import base, connect, shipping
+from hashrec_spark.engine.choice import engine_for
 from hashrec_spark.engine.session import get_session, is_connect
+from hashrec_spark.engine.settings import EngineSettings
 from hashrec_spark.engine.threads import thread_pool
 from hashrec_spark.evaluation import generated
 from tests import bundle
@@ -112,6 +115,18 @@ def shop(_, output):
         spark.addTag("nightly")
         with thread_pool(spark) as pool:
             assert pool.submit(spark.getTags).result() == {"nightly"}
+
+
+def large_values():
+    """Past the 128 MB of a message: one value that all tasks read, and one result."""
+    with engine_for(get_session(), EngineSettings()) as engine:
+        shared = engine.share(np.arange(17_500_000))
+        blocks = engine.spread(range(5)).derive(lambda number: number + 1)
+        assert list(blocks.map(lambda n: shared.load()[-n], 2**30)) == [
+            *range(17_499_999, 0, -1)[:5]
+        ]
+        (back,) = engine.spread([0]).map(lambda _: np.arange(17_500_000))
+        assert np.array_equal(back, shared.load())
 
 
 if __name__ == "__main__":

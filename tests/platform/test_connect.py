@@ -33,6 +33,10 @@ def same_rows(name, classic, remote):
     return rows
 
 
+def test_no_value_is_too_large_for_a_message(connect, tmp_path):
+    run([sys.executable, "-m", scenarios.__name__, "large_values"], tmp_path, connect)
+
+
 def test_the_databricks_tasks_give_the_same_lists(twice):
     from mlflow import MlflowClient
 

@@ -1,0 +1,54 @@
+"""`hashrec run` on a local Spark Connect server, against classic Spark on the same input.
+
+python -m benchmarks.speed.engines [SHARE OF DOUBAN'S SIZE]
+
+Both are warm. Classic Spark is timed with its short way to local tables, and through Delta's
+connector, as on a cluster and on Connect.
+"""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from unittest import mock
+
+import pyarrow.parquet as pq
+
+from benchmarks.speed import common
+from hashrec_spark.evaluation import generated
+from hashrec_spark.io import local_table
+from tests.platform.conftest import connect_server, environment
+
+
+def timed(folder):
+    def run(name):
+        files = {"interactions": "ratings", "trust": "trust"}
+        return common.fresh_run(
+            {f"input.{k}": f"{folder}/{name}-{v}.parquet" for k, v in files.items()}
+        )
+
+    with mock.patch.object(local_table, "on_local_disk", return_value=False):
+        run("small")
+        figures = {"connector": run("large")}
+    return figures if "SPARK_REMOTE" in os.environ else figures | {"local tables": run("large")}
+
+
+def engines(share=0.25):
+    with common.scratch() as folder:
+        for name, size in (("small", common.SMALL), ("large", generated.DOUBAN.times(share))):
+            pq.write_table(generated.ratings(size, timed=True), f"{folder}/{name}-ratings.parquet")
+            pq.write_table(generated.links(size), f"{folder}/{name}-trust.parquet")
+
+        def in_process(env):
+            program = f"import json, {__spec__.name} as e; print(json.dumps(e.timed({folder!r})))"
+            said = subprocess.check_output([sys.executable, "-c", program], env=env, text=True)
+            return json.loads(said.splitlines()[-1])
+
+        with connect_server(Path(folder), "8g", JAVA_TOOL_OPTIONS="") as env:
+            figures = {"connect": in_process(env)}
+        return figures | {"classic": in_process(environment(JAVA_TOOL_OPTIONS=""))}
+
+
+if __name__ == "__main__":
+    print(json.dumps(engines(*map(float, sys.argv[1:])), indent=1))
