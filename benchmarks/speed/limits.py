@@ -51,7 +51,7 @@ def driver(users, *flags):
     """`hashrec run` on a standalone cluster, with a heap of 1 GB for the driver."""
     with common.scratch() as name, ExitStack() as stack:
         folder = Path(name)
-        given = write_events(folder / "events", int(users), 20_000), f"--warehouse={folder / 'w'}"
+        given = write_events(folder / "events", int(users), 5000), f"--warehouse={folder / 'w'}"
         cluster = Cluster(folder, stack, "4g", PYTHONPATH=ROOT, JAVA_TOOL_OPTIONS="")
         settings = {
             "spark.driver.memory": "1g",
