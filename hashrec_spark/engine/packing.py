@@ -16,6 +16,7 @@ from hashrec_spark.core.history import History
 from hashrec_spark.engine.base import Blocks, T
 from hashrec_spark.engine.base import Span as Span
 from hashrec_spark.engine.chunks import Chunk
+from hashrec_spark.engine.narrow import Narrow
 from hashrec_spark.engine.spaces import Indexed, Space, by_block, grouped_by
 from hashrec_spark.kernels.grouping import Merge, group
 from hashrec_spark.layout import EVENT, TIME, VALUE
@@ -32,6 +33,13 @@ class Block:
     """Sparse rows by name, each with a row for every entity of the span."""
     history: History | None = None
     """Users' events as they came, where those have times or types."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        def narrow(arrays: Any) -> Any:
+            return arrays and arrays._make(map(Narrow, arrays))
+
+        parts = {name: narrow(entries) for name, entries in self.parts.items()}
+        return Block, (self.span, parts, narrow(self.history))
 
     def part(self, name: str) -> Csr:
         """A part that received no entries is empty."""

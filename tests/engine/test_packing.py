@@ -1,3 +1,4 @@
+import pickle
 from collections import defaultdict
 
 import numpy as np
@@ -6,7 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hashrec_spark.arrays import NO_TIME
 from hashrec_spark.engine import indexing, spaces
+from hashrec_spark.engine.narrow import Narrow
 from hashrec_spark.engine.sharded import Sharded
 from hashrec_spark.errors import DataError
 from hashrec_spark.families.data import prepare
@@ -93,3 +96,29 @@ def test_shards_fit_the_budget_and_read_like_one_array(rows, start):
     assert max(shard.nbytes for shard in sharded) <= engine.budget < whole.nbytes
     np.testing.assert_array_equal(sharded.take(rows), whole[rows])
     np.testing.assert_array_equal(sharded.slice(start, start + 300), whole[start : start + 300])
+
+
+@pytest.mark.parametrize(
+    ("values", "kind", "width"),
+    [
+        ([1, 5, 3], "f4", 1),
+        ([1, 1], "f4", 0),
+        ([0.5, 2], "f4", 4),
+        ([-0.0, 2], "f4", 4),
+        ([np.nan, 300, -1], "f4", 4),
+        ([3, 65_535], "i4", 2),
+        ([-(2**31), 2**31 - 1], "i4", 4),
+        ([-70_000, -69_900], "i4", 1),
+        ([1_600_000_000_000, 1_700_000_001_000], "i8", 4),
+        ([1_600_000_000_000, 1_700_000_000_001], "i8", 8),
+        ([NO_TIME, 1_700_000_000_000], "i8", 8),
+        ([NO_TIME], "i8", 0),
+        ([0, 2], "u1", 1),
+    ],
+)
+def test_a_block_s_arrays_travel_narrow_and_arrive_exact(values, kind, width):
+    array = np.tile(np.array(values, kind), 1000)
+    arrived = pickle.loads(blob := pickle.dumps(Narrow(array), 5))
+    assert (arrived.dtype, arrived.tobytes()) == (array.dtype, array.tobytes())
+    assert arrived.flags.writeable
+    assert len(blob) < width * len(array) + 400
