@@ -68,6 +68,12 @@ class RddEngine(Engine):
         local = (self.context.master or "").partition("[")[0] == "local"
         return super().tasks(blocks) if local and not self.keeps_apart else max(blocks, 1)
 
+    def close(self) -> None:
+        for held in self.held:
+            if isinstance(held, _Broadcast):
+                held.in_lineage = False
+        super().close()
+
 
 class _Broadcast(Shared[T]):
     def __init__(
@@ -78,7 +84,7 @@ class _Broadcast(Shared[T]):
         self._held = set() if held is None else held
         self._held.add(self)
         self.in_lineage = False
-        """Whether blocks that are lost would need it. Spark then frees it when they are gone."""
+        """Whether blocks that are lost would need it. It then lasts as long as the engine."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Broadcast, (self._broadcast, self._on_disk)
@@ -90,10 +96,11 @@ class _Broadcast(Shared[T]):
         return value
 
     def release(self) -> None:
-        if self in self._held:
+        vars(self._broadcast).pop("_value", None)
+        # Nor may it be unpersisted: an executor that needed it again would look for a deleted file.
+        if self in self._held and not self.in_lineage:
             self._held.remove(self)
-            vars(self._broadcast).pop("_value", None)
-            self._broadcast.unpersist() if self.in_lineage else self._broadcast.destroy()
+            self._broadcast.destroy()
 
 
 class _Blocks(Blocks[T]):

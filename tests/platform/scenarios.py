@@ -120,13 +120,12 @@ def shop(_, output):
 def large_values():
     """Past the 128 MB of a message: one value that all tasks read, and one result."""
     with engine_for(get_session(), EngineSettings()) as engine:
-        shared = engine.share(np.arange(17_500_000))
-        blocks = engine.spread(range(5)).derive(lambda number: number + 1)
-        assert list(blocks.map(lambda n: shared.load()[-n], 2**30)) == [
-            *range(17_499_999, 0, -1)[:5]
-        ]
-        (back,) = engine.spread([0]).map(lambda _: np.arange(17_500_000))
-        assert np.array_equal(back, shared.load())
+        values = np.arange(17_000_000)
+        shared, blocks = engine.share(values), engine.spread([1, 2]).derive(lambda n: n + 1)
+        assert list(blocks.map(str, 2 * engine.wave_bytes)) == ["2", "3"]
+        found = list(blocks.map(lambda n: shared.load() if n == 3 else shared.load()[n]))
+        assert found[0] == 2
+        assert np.array_equal(found[1], values)
 
 
 if __name__ == "__main__":
