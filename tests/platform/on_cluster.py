@@ -1,5 +1,5 @@
-"""spark-submit on_cluster.py ARGUMENTS: `hashrec update` in a job group, and what else needs a
-real cluster. It starts with one executor, and has I/O encryption."""
+"""spark-submit on_cluster.py ARGUMENTS: a gate and an update in a job group, and what else needs
+a real cluster. It starts with one executor, and has I/O encryption."""
 
 import os
 import sys
@@ -62,4 +62,5 @@ with RddEngine(spark, EngineSettings()) as whole:
     cancelling_reaches_other_threads(whole)
 with RddEngine(spark, EngineSettings(broadcast_mb=16)) as in_shards:
     shards_can_be_read_twice(in_shards)
-main(["update", *sys.argv[1:]])
+for command in ("gate", "update"):
+    main([command, *sys.argv[1:]])
