@@ -52,10 +52,10 @@ def driver(users, *flags):
     with common.scratch() as name, ExitStack() as stack:
         folder = Path(name)
         given = write_events(folder / "events", int(users), 5000), f"--warehouse={folder / 'w'}"
-        cluster = Cluster(folder, stack, "4g", PYTHONPATH=ROOT, JAVA_TOOL_OPTIONS="")
+        cluster = Cluster(folder, stack, "2g", PYTHONPATH=ROOT, JAVA_TOOL_OPTIONS="")
         settings = {
             "spark.driver.memory": "1g",
-            "spark.executor.memory": "4g",
+            "spark.executor.memory": "2g",
             "spark.pyspark.python": sys.executable,
             "spark.executorEnv.PYTHONPATH": ROOT,
         }
@@ -79,7 +79,7 @@ def connect(users, items, *flags):
         folder, figures = Path(name), {}
         command = [sys.executable, ROOT / "jobs" / "run.py", *flags]
         command.append(write_events(folder / "events", int(users), int(items)))
-        with connect_server(folder, "6g", JAVA_TOOL_OPTIONS="") as env:
+        with connect_server(folder, "4g", JAVA_TOOL_OPTIONS="") as env:
             (server,) = (c for c in psutil.Process().children() if c.name() == "java")
             with peaks(server) as figures["server"]:
                 remote = [*command, f"--warehouse={folder / 'remote'}"]
