@@ -43,7 +43,7 @@ class GateSettings(Settings):
     blend, by training one more. `false` publishes whatever was made."""
     holdout: float = Field(0.1, gt=0, le=0.5)
     """The share of the interactions that such a model is scored on."""
-    max_drop: float = Field(0.1, ge=0, le=1)
+    max_drop: float = Field(0.2, ge=0, le=1)
     """The share by which the score may fall short of the current model's, beyond chance."""
 
 

@@ -67,7 +67,11 @@ def refusal_of(now: Scores, before: Scores | None, max_drop: float) -> str | Non
         return f"clearly below popularity's {now.popularity:.4f}"
     if before is None or before.users < _FEWEST_USERS:
         return None
-    if now.ndcg + _ERRORS * math.hypot(now.error, before.error) < (1 - max_drop) * before.ndcg:
+    # The two were scored on different days. What popularity has lost, the days have taken.
+    harder = now.popularity < before.popularity
+    ease = (now.popularity + before.error) / (before.popularity + before.error) if harder else 1
+    least = (1 - max_drop) * ease * before.ndcg
+    if now.ndcg + _ERRORS * math.hypot(now.error, before.error) < least:
         return f"clearly more than gate.max_drop below the current model's {before.ndcg:.4f}"
     return None
 

@@ -33,6 +33,11 @@ def test_a_clearly_worse_model_is_refused_for_its_cause():
     assert refusal_of(good, halved, 0.1) is None
 
 
+def test_a_season_that_is_as_hard_for_popularity_refuses_nothing():
+    assert refusal_of(Scores(0.1, 0.025, 2000, 0.005), Scores(0.2, 0.05, 2000, 0.005), 0.2) is None
+    assert refusal_of(Scores(0.01, 0, 2000, 0.002), Scores(0.2, 0.001, 2000, 0.005), 0.2)
+
+
 def test_an_input_that_has_lost_most_of_its_rows_or_users_is_refused(first_night, second_night):
     site, rows = second_night, second_night.ratings
     busiest = rows[rows.user.isin(rows.user.value_counts().index[:150])]
