@@ -21,7 +21,7 @@ from typing import Any, cast
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from deltalake import CommitProperties, DeltaTable, Schema, Transaction
+from deltalake import CommitProperties, DeltaTable, Schema, Transaction, WriterProperties
 from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction, create_table_with_add_actions
 from pyspark.sql import DataFrame, SparkSession
@@ -49,12 +49,14 @@ from hashrec_spark.io.table import (
 _PLAIN = re.compile(r"/[\w /.,()+=@~-]+")
 # The library's own retry checks less than Delta's, and would make a new table a second time.
 _ONE_TRY = partial(CommitProperties, max_commit_retries=0)
+# Before version 16, pyarrow cannot open a file that the library has rewritten.
+_READS_VIEWS = hasattr(pa, "string_view")
 _linking_devices: set[int] = set()
 
 
 def table_at(spark: SparkSession, path: str, read_only: bool = False) -> Table:
     """Spark takes all but a plain table on this disk: one with deletion vectors, say."""
-    if _PLAIN.fullmatch(path) and on_local_disk(spark, path):
+    if (read_only or _READS_VIEWS) and _PLAIN.fullmatch(path) and on_local_disk(spark, path):
         with suppress(Exception):  # the library raises any kind for a table that it cannot open
             table = LocalTable(spark, path, in_catalog=False)
             if not read_only:
@@ -144,11 +146,10 @@ class LocalTable(Table):
         own = self.read(log.version()).alias("own").where(where)
         found = own.join(digests, F.expr(digest_matches(text)), "left_semi").selectExpr(text)
         if ids := [row[0] for row in found.distinct().collect()]:
-            rows, condition = pa.table({"wanted": ids}), f"{text} = other.wanted AND {where}"
-            # Streamed, the library derives no bounds from the ids, which it would log.
-            merge = log.merge(
-                rows, condition, "other", "own", streamed_exec=True, commit_properties=_ONE_TRY()
-            )
+            rows = pa.table({"wanted": ids})
+            # With `=`, the library would write the least and the greatest id into the log.
+            condition = f"({text} IS NOT DISTINCT FROM other.wanted) AND {where}"
+            merge = log.merge(rows, condition, "other", "own", commit_properties=_ONE_TRY())
             merge.when_matched_delete().execute()
 
     def _blank(self, column: str, where: str) -> None:
@@ -166,8 +167,9 @@ class LocalTable(Table):
         with tempfile.TemporaryDirectory() as folder:
             _write_files(Path(folder), rows)
             changes = pq.read_table(folder)
-        merge = DeltaTable(self.location).merge(
-            changes, same, "other", "own", streamed_exec=True, commit_properties=_ONE_TRY()
+        log, small = DeltaTable(self.location), WriterProperties(compression="ZSTD")
+        merge = log.merge(
+            changes, same, "other", "own", writer_properties=small, commit_properties=_ONE_TRY()
         )
         merge.when_matched_delete(f"other.{GONE}").when_matched_update({**values})
         merge.when_not_matched_insert({**values}, f"NOT other.{GONE}").execute()

@@ -143,7 +143,8 @@ class Table:
         """Each row takes the place of that with its keys, or is added, or is ``GONE``. The table
         has a change feed from then on."""
         values = {quote(name): f"other.{quote(name)}" for name in rows.columns if name != GONE}
-        same = " AND ".join(f"own.{quote(key)} = other.{quote(key)}" for key in keys)
+        # With `=`, the deltalake library would write the least and the greatest id into the log.
+        same = " AND ".join(f"(own.{k} IS NOT DISTINCT FROM other.{k})" for k in map(quote, keys))
         self._commit(lambda: self._set(FEED | NO_STATISTICS))
         self._commit(lambda: self._merge(rows, same, values))
 

@@ -1,5 +1,6 @@
 """An update writes what has changed, and readers see whole lists."""
 
+import re
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -55,6 +56,8 @@ def test_an_update_rewrites_only_the_lists_that_must_change(
     assert not {recalled, "unknown"} & set(after.item)
     feed = fed(site, 0)
     assert set(feed.user) == expected
+    log = Path(site.location, "hashrec", "recommendations", "_delta_log")
+    assert not any(re.search(r"""['"]900\\?['"]""", own.read_text()) for own in log.glob("*.json"))
     new = in_order(feed[feed._change_type.isin(["insert", "update_postimage"])][after.columns])
     assert new.equals(in_order(after[after.user.isin(expected)]))
     assert in_order(pd.read_csv(export, dtype={"user": str})).item.astype(str).equals(after.item)
@@ -144,6 +147,10 @@ def test_a_whole_file_again_changes_those_whose_rows_or_items_differ(site):
     assert set(after.title[after.item == str(renamed)]) == {"new"}
     assert after[after.item.astype(int).isin([moved, counts.index[0]])].user.is_unique
     assert len(site.rows("trending")) == 10
+
+    items.loc[renamed, "title"] = "newer"
+    site("update", "--items", site.write("items.csv", items))
+    assert site.current().equals(after.replace({"title": {"new": "newer"}}))
 
 
 @pytest.mark.slow

@@ -167,7 +167,7 @@ def test_a_table_whose_files_are_not_its_rows_goes_through_spark(spark, tmp_path
     LocalTable(spark, str(tmp_path), False).replace(
         spark.range(3, numPartitions=1).selectExpr("id", "2 * id twice")
     )
-    assert type(table_at(spark, str(tmp_path))) is LocalTable
+    assert type(table_at(spark, str(tmp_path), read_only=True)) is LocalTable
     for statement in change.format(t=f"delta.`{tmp_path}`").split("; "):
         spark.sql(statement)
     assert sorted(row.id for row in table_at(spark, str(tmp_path)).read().collect()) == [0, 1]
