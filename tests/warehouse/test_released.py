@@ -7,6 +7,9 @@ lists that it gave.
 ``release_0_2.tar.xz``, of the same format, was written by release 0.2.0. Its ``hashrec`` has times,
 a rejected row, and users spelled ``0.0`` to ``40.0``. It was published with a deny list at
 ``/tmp/shop/deny.csv``; then ``7.0`` was forgotten, and ``40.0`` came in an update.
+
+``format_2.tar.xz`` was written by release 0.3.0, and holds what the first does. Its ``hashrec`` has
+times, an item table, the blend and published ``similar_items``.
 """
 
 import tarfile
@@ -26,7 +29,12 @@ def unpacked(name, spark, folder):
     return Site(spark, folder)
 
 
-@pytest.fixture(params=[pytest.param("format_1", marks=pytest.mark.slow), "release_0_2"])
+@pytest.fixture(
+    params=[
+        *(pytest.param(n, marks=pytest.mark.slow) for n in ("format_1", "release_0_2")),
+        "format_2",
+    ]
+)
 def released(request, spark, tmp_path):
     return unpacked(request.param, spark, tmp_path)
 
