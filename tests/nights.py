@@ -51,7 +51,9 @@ class Nights:
         return model.lists(self.settings).rows(model.data)
 
     def _packer(self, rows):
-        return partial(prepare, LocalEngine(apart=self.apart), self.layout, rows, None, items=self.items)
+        return partial(
+            prepare, LocalEngine(apart=self.apart), self.layout, rows, None, items=self.items
+        )
 
     def _stored(self, users=None):
         def select(columns, space):

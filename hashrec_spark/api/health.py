@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,11 @@ from pyspark.sql import functions as F
 
 from hashrec_spark.api.run import Run
 from hashrec_spark.core.candidates import Origin
+from hashrec_spark.engine.base import Blocks
 from hashrec_spark.engine.sources import Source, selected
 from hashrec_spark.layout import USER
 from hashrec_spark.lists import public
-from hashrec_spark.model.tally import INTEGERS, NOTHING, Tally, changes, concentration, tally, total
+from hashrec_spark.model.tally import INTEGERS, NOTHING, Tally, add, changes, concentration, tally
 from hashrec_spark.warehouse.lists import ranked_rows, stored_columns, stored_rows
 from hashrec_spark.warehouse.records import Lists, ModelRecord
 from hashrec_spark.warehouse.snapshots import Ingest
@@ -39,15 +40,17 @@ _SCHEMA = pa.schema(
 )
 
 
-def counted(run: Run, lists: Lists, only: Sequence[str] | None = None) -> Lists:
+def counted(
+    run: Run, lists: Lists, rows: Blocks[list[pa.RecordBatch]], only: Sequence[str] | None = None
+) -> Lists:
     """Complete the record of lists that have just been written, and note their health.
 
-    If they are those of ``only`` some users, just these and the lists that they replace are read.
+    If they are those of ``only`` some users, just the lists that they replace are read.
     """
     previous = run.registry.current_lists if only is None else run.continued
     if not (lists.whole and previous and previous.layout.names == lists.layout.names):
         previous = None
-    now, before = _tallies(run, lists, previous, only)
+    now, before = _tallies(run, lists, rows, previous, only)
     origins, full, misfits = now.origins, now.full, now.misfits | _other_misfits(run, lists)
     types = dict(zip(lists.layout.keys, lists.layout.id_types, strict=True))
     if previous and only is not None:
@@ -106,31 +109,33 @@ def _row(
 
 
 def _tallies(
-    run: Run, lists: Lists, previous: Lists | None, only: Sequence[str] | None
-) -> list[Tally]:
-    """One Spark job reads both sets. One that has been pruned meanwhile counts as empty."""
-    table, k, keys = run.warehouse.table("lists"), lists.settings["k"], lists.layout.keys
+    run: Run,
+    lists: Lists,
+    rows: Blocks[list[pa.RecordBatch]],
+    previous: Lists | None,
+    only: Sequence[str] | None,
+) -> tuple[Tally, Tally]:
+    """An earlier set that has been pruned meanwhile counts as empty."""
     counts = run.counts(run.registry.get(ModelRecord, lists.model))
-    share = None
+    k, keys, share = lists.settings["k"], lists.layout.keys, None
     if lists.whole:
         queries = counts[USER] if len(keys) == 2 else run.registry.get(Ingest, lists.ingest).rows
         share = min(_SAMPLED_LISTS, _SAMPLED_ROWS / k) / max(len(only or ()) or queries, 1)
-    sources = []
-    for number, own in enumerate(filter(None, (lists, previous))):
-        stored = {name: column for column, name in stored_columns(own).items()}
-        columns = {stored[name]: name for name in (*keys, "rank", "origin")}
-        if number and (own.layers or only is not None):
-            rows = stored_rows(run.warehouse, own)
-            rows = rows if only is None else rows.join(F.broadcast(run.users(only)), USER, "semi")
-            source: Source = selected(rows, columns)
-        else:
-            source = table.source([own.id], columns)
-        sources.append((source, partial(tally, number, k, own.layout.id_types, share)))
-    found, blocks = [NOTHING, NOTHING], run.engine.scan(sources)
-    size = 32 * counts[keys[-1]] * blocks.count if lists.whole else 0
-    for number, part in blocks.consume(lambda own: own, size):
-        found[number] = total([found[number], part])
-    return found
+    count = partial(tally, k, dict(zip(keys, lists.layout.id_types, strict=True)), share)
+    size = 32 * counts[keys[-1]] if lists.whole else 0
+    now = reduce(add, rows.map(count, size * rows.count), NOTHING)
+    if previous is None:
+        return now, NOTHING
+    wanted = (*keys, "rank", "origin")
+    columns = {stored: name for stored, name in stored_columns(previous).items() if name in wanted}
+    if previous.layers or only is not None:
+        held = stored_rows(run.warehouse, previous)
+        held = held if only is None else held.join(F.broadcast(run.users(only)), USER, "semi")
+        source: Source = selected(held, columns)
+    else:
+        source = run.warehouse.table("lists").source([previous.id], columns)
+    blocks = run.engine.scan([(source, lambda batches: [count(batches)])])
+    return now, reduce(add, blocks.consume(lambda own: own, size * blocks.count), NOTHING)
 
 
 def _other_misfits(run: Run, lists: Lists) -> set[str]:

@@ -9,6 +9,7 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any, Self
 
+import pandas as pd
 from pyspark.sql import DataFrame, SparkSession
 
 from hashrec_spark.config import Config
@@ -203,4 +204,6 @@ class Run:
         return (ingest or own).counts or model.counts or own.counts
 
     def users(self, ids: Sequence[str]) -> DataFrame:
-        return self.spark.createDataFrame([(text,) for text in ids], f"{USER} string").coalesce(1)
+        """From pandas, since Spark then needs no Python worker each time that it reads them."""
+        rows = pd.DataFrame({USER: ids}, dtype=object)
+        return self.spark.createDataFrame(rows, f"{USER} string").coalesce(1)

@@ -10,6 +10,7 @@ from pyspark.sql import DataFrame
 from hashrec_spark.api import gating, health, rules
 from hashrec_spark.api.run import Run
 from hashrec_spark.config import validated
+from hashrec_spark.engine.base import BlockRows
 from hashrec_spark.errors import DataError
 from hashrec_spark.layout import USER
 from hashrec_spark.lists import filters, matches, public
@@ -100,6 +101,9 @@ def _store(
     version = new_id()
     rows = model.lists(settings, *run.entity_tables(ingest)).rows(model.data)
     rows = rows if only is None else replacing(rows, model.data.spaces[USER])
+    # The blocks keep what they have written, so that counting it reads no table.
+    make = rows.function
+    rows = BlockRows(rows.blocks.derive(lambda block: list(make(block))), iter, rows.schema)
     lists = Lists(
         id=version,
         run_id=run.id,
@@ -111,7 +115,8 @@ def _store(
         origins={},
         columns=write_lists(run.warehouse, version, rows, ingest.layout, settings.mode),
     )
-    lists = health.counted(run, lists, only)
+    lists = health.counted(run, lists, rows.blocks, only)
+    rows.blocks.release()
     if only is not None:
         assert run.continued
         log.info("Made the lists of %s users again, and kept the others", f"{len(only):,}")

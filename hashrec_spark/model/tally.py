@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -33,20 +33,15 @@ class Tally(NamedTuple):
 
 
 def tally(
-    label: int,
-    k: int,
-    types: Sequence[str],
-    share: float | None,
-    batches: Iterable[pa.RecordBatch],
-) -> Iterator[tuple[int, Tally]]:
-    """A batch has a query's columns and the item, of these SQL ``types``, then the rank and the
-    origin. A ``share`` of the queries is sampled. With none, the items are not counted either."""
-    if parts := [_of(k, types, share, batch) for batch in batches]:
-        yield label, total(parts)
+    k: int, types: Mapping[str, str], share: float | None, batches: Iterable[pa.RecordBatch]
+) -> Tally:
+    """``types`` are the SQL types of a query's columns and then the item. A ``share`` of the
+    queries is sampled. With none, the items are not counted either."""
+    return add(NOTHING, *(_of(k, types, share, batch) for batch in batches))
 
 
-def total(parts: Iterable[Tally]) -> Tally:
-    origins, lists, full, misfits, counts, samples = zip(NOTHING, *parts, strict=True)
+def add(*parts: Tally) -> Tally:
+    origins, lists, full, misfits, counts, samples = zip(*parts, strict=True)
     summed = pa.concat_tables(counts).group_by("item", use_threads=False)
     found = summed.aggregate([("count", "sum")]).select(["item", "count_sum"])
     counted = sum(origins, Counter[str]()), sum(lists), sum(full), set[str]().union(*misfits)
@@ -75,16 +70,17 @@ def changes(now: Array, before: Array) -> tuple[float, float] | None:
     return len(changed) / len(np.unique(now[:, 0])), float(np.mean(~np.isin(pairs, earlier)))
 
 
-def _of(k: int, types: Sequence[str], share: float | None, batch: pa.RecordBatch) -> Tally:
+def _of(k: int, types: Mapping[str, str], share: float | None, batch: pa.RecordBatch) -> Tally:
     batch = batch.filter(pc.greater(batch["rank"], 0))
     ranks, names = np.asarray(batch["rank"]), pc.value_counts(batch["origin"]).flatten()
     origins = Counter(dict(zip(*(own.to_pylist() for own in names), strict=True)))
-    typed = zip(batch.schema.names, types, strict=False)
-    misfits = {key for key, kind in typed if kind in INTEGERS and not _fit(batch[key], kind)}
+    misfits = {
+        key for key, kind in types.items() if kind in INTEGERS and not _fit(batch[key], kind)
+    }
     found = Tally(origins, int((ranks == 1).sum()), int((ranks == k).sum()), misfits, *NOTHING[-2:])
     if share is None or not len(batch):
         return found
-    *sources, items = (column.cast(pa.large_string()) for column in batch.columns[:-2])
+    *sources, items = (batch[key].cast(pa.large_string()) for key in types)
     queries = np.zeros(len(batch), np.uint64)
     for column in sources:
         queries = queries * _MIX + hash_ids(column)

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hashrec_spark.model.tally import changes, concentration, tally, total
+from hashrec_spark.model.tally import add, changes, concentration, tally
 
 LISTS = st.dictionaries(
     st.sampled_from("abcdef"),
@@ -17,9 +17,8 @@ def tallied(lists, share=1):
     """In parts of two rows, which cut lists apart."""
     rows = [(u, item, n + 1, "model") for u, own in lists.items() for n, item in enumerate(own)]
     table = pa.table(list(zip(*rows, strict=True)), ["user", "item", "rank", "origin"])
-    return total(
-        part for batch in table.to_batches(2) for _, part in tally(0, 3, (), share, [batch])
-    )
+    types = {"user": "string", "item": "string"}
+    return add(*(tally(3, types, share, [batch]) for batch in table.to_batches(2)))
 
 
 @given(LISTS, LISTS)
@@ -41,3 +40,13 @@ def test_a_sample_has_whole_lists():
     users, rows = np.unique(sample[:, 0], return_counts=True)
     assert 30 < len(users) < 70
     assert set(rows) == {3}
+
+
+@pytest.mark.parametrize(
+    ("user", "fits"), [("-7", True), ("007", False), ("0x7", False), ("7.0", False), ("128", False)]
+)
+def test_an_id_that_its_integer_type_would_change_is_found(user, fits):
+    rows = {"user": ["1", user], "rank": [1, 1], "origin": ["model", "popular"]}
+    found = tally(1, {"user": "tinyint"}, None, [pa.RecordBatch.from_pydict(rows)])
+    assert found.misfits == (set() if fits else {"user"})
+    assert found.origins == {"model": 1, "popular": 1}
