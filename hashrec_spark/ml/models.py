@@ -131,9 +131,9 @@ class RecommenderModel(ListParams, Saved, ml.Model):
                 f"The DataFrame already has a column {columns.prediction_col!r}. Set predictionCol."
             )
         ids = self._ids(dataset, range(len(self._layout.keys)))
-        found = self._fitted.rater.predict(*ids, rerank=self._lists(1).rerank)
-        found = F.coalesce(found, F.lit(float("nan")))
-        rows = dataset.withColumn(columns.prediction_col, found.cast("float"))
+        name, rerank = columns.prediction_col, self._lists(1).rerank
+        rows = self._fitted.rater.predict(dataset, name, *ids, rerank=rerank)
+        rows = rows.withColumn(name, F.coalesce(quote(name), F.lit(float("nan")).cast("float")))
         if columns.cold_start_strategy == "drop":
             return rows.where(~F.isnan(quote(columns.prediction_col)))
         return rows

@@ -136,9 +136,10 @@ class Model:
         """The two tables are for the rules."""
         return lister(self.data, self.parameters, self.settings, settings, items, profiles)
 
-    def predict(self, *ids: Column, rerank: bool = True) -> Column:
-        """The score of each row of ids, as text. It is null where the model lacks one of them."""
-        return frames.predictor(self.data, self.parameters, self.settings, rerank)(*ids)
+    def predict(self, rows: DataFrame, name: str, *ids: Column, rerank: bool = True) -> DataFrame:
+        """The rows with the score of their ids, as text. It is null where the model lacks one."""
+        model = self.data, self.parameters, self.settings
+        return frames.with_predictions(*model, rerank, rows, name, ids)
 
     def codes(self, key: str) -> DataFrame:
         """``id`` and ``code``, for one of ``layout.keys``."""
