@@ -25,6 +25,8 @@ PARTS = {
     "commands": "commands",
     "connect": "commands",
     "ingest": "ingest",
+    "index": "index",
+    "compiling": "compiling",
 }
 FIGURES = Path(__file__).with_name("figures.json")
 

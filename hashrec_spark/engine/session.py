@@ -36,7 +36,7 @@ _FASTER = {
     # Ids and times seldom repeat enough for a dictionary, which takes a third of a write.
     **{
         f"parquet.enable.dictionary#{name}": "false"
-        for name in ("user_int", "item_int", "truster_int", "trustee_int", "time", "basket")
+        for name in ["user_int", "item_int", "truster_int", "trustee_int", "time", "basket", "blob"]
     },
 }
 _SHORT_TEXT = re.compile(r"user|item|trust(er|ee)|source_\d+|target|id|event")
