@@ -49,14 +49,12 @@ from hashrec_spark.io.table import (
 _PLAIN = re.compile(r"/[\w /.,()+=@~-]+")
 # The library's own retry checks less than Delta's, and would make a new table a second time.
 _ONE_TRY = partial(CommitProperties, max_commit_retries=0)
-# Before version 16, pyarrow cannot open a file that the library has rewritten.
-_READS_VIEWS = hasattr(pa, "string_view")
 _linking_devices: set[int] = set()
 
 
 def table_at(spark: SparkSession, path: str, read_only: bool = False) -> Table:
     """Spark takes all but a plain table on this disk: one with deletion vectors, say."""
-    if (read_only or _READS_VIEWS) and _PLAIN.fullmatch(path) and on_local_disk(spark, path):
+    if _PLAIN.fullmatch(path) and on_local_disk(spark, path):
         with suppress(Exception):  # the library raises any kind for a table that it cannot open
             table = LocalTable(spark, path, in_catalog=False)
             if not read_only:
@@ -64,6 +62,11 @@ def table_at(spark: SparkSession, path: str, read_only: bool = False) -> Table:
             if table.is_plain():
                 return table
     return Table(spark, path, in_catalog=False)
+
+
+def _arrow_opens(files: Collection[str]) -> bool:
+    """A file that the library has rewritten has view types, which came with pyarrow 16."""
+    return hasattr(pa, "string_view") or not any("-c000." in Path(file).name for file in files)
 
 
 def _require_hard_links(path: Path) -> None:
@@ -113,6 +116,8 @@ class LocalTable(Table):
 
     def collect(self) -> list[dict[str, Any]]:
         files = log.file_uris() if (log := self._log()) else []
+        if not _arrow_opens(files):
+            return super().collect()
         return [row for file in files for row in pq.ParquetFile(file).read().to_pylist()]
 
     def read_versions(self, versions: Collection[str]) -> DataFrame:
@@ -121,7 +126,9 @@ class LocalTable(Table):
         return self.spark.read.schema(schema).parquet(*_files(log, versions))
 
     def source(self, versions: Collection[str], columns: Mapping[str, str], **equal: str) -> Source:
-        return ParquetFiles(_files(DeltaTable(self.location), versions), columns, equal)
+        if not _arrow_opens(files := _files(DeltaTable(self.location), versions)):
+            return super().source(versions, columns, **equal)
+        return ParquetFiles(files, columns, equal)
 
     def _log(self, commit: int | None = None) -> DeltaTable | None:
         try:
