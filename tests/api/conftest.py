@@ -2,7 +2,6 @@ import shutil
 from pathlib import Path
 
 import pandas as pd
-import pyarrow as pa
 import pytest
 from deltalake import DeltaTable, QueryBuilder
 
@@ -59,7 +58,7 @@ class Site:
         if not DeltaTable.is_deltatable(str(path)):
             return pd.DataFrame()
         reader = QueryBuilder().register("own", DeltaTable(path)).execute("SELECT * FROM own")
-        return pd.DataFrame(pa.table(reader.read_all()).to_pylist(), dtype=object)
+        return pd.DataFrame(columns_of(reader), dtype=object)
 
     def holding(self, user):
         """The tables in which some row names a user."""
@@ -72,6 +71,12 @@ class Site:
             if (columns.astype(str) == str(user)).any(axis=None):
                 found.add(path.name)
         return found
+
+
+def columns_of(reader):
+    """What deltalake has read. It has view types, which the oldest pyarrow lacks."""
+    table = reader.read_all()
+    return {name: table[name].to_pylist() for name in table.column_names}
 
 
 def in_order(lists):

@@ -5,7 +5,6 @@ from pathlib import Path
 from unittest.mock import Mock
 
 import pandas as pd
-import pyarrow as pa
 import pytest
 from deltalake import DeltaTable
 
@@ -14,7 +13,7 @@ from hashrec_spark.api import publishing
 from hashrec_spark.io.table import Table
 from hashrec_spark.warehouse import layers, published, warehouse
 from hashrec_spark.warehouse.records import Publication
-from tests.api.conftest import QUICK, in_order
+from tests.api.conftest import QUICK, columns_of, in_order
 
 
 def appended(site, users, items=(0, 4, 1000)):
@@ -30,7 +29,7 @@ def readers(site):
 
 def fed(site, since):
     """The rows of the change feed after that version."""
-    return pa.table(readers(site).load_cdf(since + 1).read_all()).to_pandas()
+    return pd.DataFrame(columns_of(readers(site).load_cdf(since + 1)))
 
 
 def differing(before, after):
