@@ -3,7 +3,7 @@
 python -m benchmarks.speed.limits driver USERS [--set=KEY=VALUE ...]
 python -m benchmarks.speed.limits connect USERS ITEMS [--set=KEY=VALUE ...]
 
-A user has three events, so that many users cost little else.
+A user has two events, so that many users cost little else.
 """
 
 import json
@@ -23,7 +23,7 @@ from benchmarks.speed.scale import peaks
 from tests.platform.conftest import ROOT, connect_server, environment, run
 from tests.platform.standalone import Cluster
 
-EVENTS, GROUPS, AT_ONCE = 3, 50, 500_000
+EVENTS, GROUPS, AT_ONCE = 2, 50, 500_000
 
 
 def write_events(folder, users, items):

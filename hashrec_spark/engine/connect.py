@@ -11,11 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
+from pyspark.sql.types import StructType
 
 from hashrec_spark.engine import blobs, shipping
 from hashrec_spark.engine.base import Blocks, Engine, Labels, R, Reader, T
 from hashrec_spark.engine.settings import EngineSettings
-from hashrec_spark.engine.shipping import OWN, SCHEMA, Pickled, Shipment, integers
+from hashrec_spark.engine.shipping import JOINED, OWN, SCHEMA, Pickled, Shipment, integers
 from hashrec_spark.engine.sources import Source
 from hashrec_spark.engine.tasks import Task
 
@@ -144,7 +145,9 @@ class _Blocks(Blocks[T]):
     def _numbered(self, task: Task) -> DataFrame:
         return self._frame(replace(task, step=partial(_as_rows, task.step)))
 
-    def _frame(self, task: Task, schema: str = SCHEMA, numbers: range | None = None) -> DataFrame:
+    def _frame(
+        self, task: Task, schema: StructType | str = SCHEMA, numbers: range | None = None
+    ) -> DataFrame:
         shipment = Shipment(task)
         rows = [_from(self.rows, OWN)]
         for origin, beside in enumerate(task.besides):
@@ -156,7 +159,8 @@ class _Blocks(Blocks[T]):
             rows = [own.where(F.col("number").between(numbers[0], numbers[-1])) for own in rows]
         if len(rows) > 1 or shipment.large or not self._placed:
             rows = [self._shuffled(_union(rows), shipment.large)]
-        return rows[0].mapInArrow(partial(shipping.run, shipment.function), schema)
+        # Told the schema, the client does not send the server the whole plan to ask for it.
+        return rows[0].to(JOINED).mapInArrow(partial(shipping.run, shipment.function), schema)
 
     def _shuffled(self, rows: DataFrame, large: list[Pickled[Any]]) -> DataFrame:
         """Each task gets a copy of the large values, so with any it takes several blocks."""
@@ -179,7 +183,9 @@ class _Given(_Blocks[T]):
         super().__init__(engine, labels, rows)
         self.rows, self._values = rows, values
 
-    def _frame(self, task: Task, schema: str = SCHEMA, numbers: range | None = None) -> DataFrame:
+    def _frame(
+        self, task: Task, schema: StructType | str = SCHEMA, numbers: range | None = None
+    ) -> DataFrame:
         values, step = self._values, task.step
         return super()._frame(replace(task, step=lambda n, _: step(n, values[n])), schema, numbers)
 

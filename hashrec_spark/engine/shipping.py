@@ -17,13 +17,15 @@ import pyarrow as pa
 from pyspark import cloudpickle
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.types import StructType
 
 from hashrec_spark.engine.base import Shared, T
 from hashrec_spark.engine.tasks import Row, Task, cut_task_overhead, referred
 
 REQUEST_BYTES = 48 * 2**20
 """The most data in one request. Connect takes 128 MB, and a plan may hold several functions."""
-SCHEMA = "number int, blob binary"
+SCHEMA = StructType().add("number", "integer").add("blob", "binary")
+JOINED = StructType().add("number", "integer").add("origin", "integer").add("blob", "binary")
 OWN = 2**31 - 1
 """In the column ``origin``, a task's own blocks. Other numbers are places in ``Task.besides`` or,
 where ``number`` is negative, in ``Shipment.large``."""

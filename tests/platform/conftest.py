@@ -114,6 +114,7 @@ def connect_server(folder, memory="2g", **more):
         "spark-internal",
     ]
     env = environment(SPARK_HOME=SPARK, PYSPARK_PYTHON=sys.executable, PYTHONPATH=ROOT, **more)
+    env["SPARK_LOCAL_DIRS"] = str(folder / "scratch")  # a server that is killed clears nothing
     with started(command, log, env) as server:
         wait_for(lambda: "Spark Connect server started" in log.read_text(), server, log)
         yield environment(SPARK_REMOTE=f"sc://{LOOPBACK}:{port}", PYTHONPATH=ROOT, HASHREC_TRACE=1)

@@ -32,6 +32,7 @@ class Cluster:
             SPARK_HOME=SPARK,
             SPARK_SCALA_VERSION=library.name.removeprefix("scala-library-")[:4],
             SPARK_MASTER_OPTS="-Dspark.master.rest.enabled=false",
+            SPARK_LOCAL_DIRS=folder / "scratch",
             **variables,
         )
         self._start(stack, "master", "master.Master", "elected leader", "--port", port)
