@@ -48,9 +48,9 @@ def results_past_the_limit_arrive(engine):
 def cancelling_reaches_other_threads(engine):
     with thread_pool(spark) as pool:
         work = pool.submit(list, engine.spread([120]).map(time.sleep))
-        while not context.statusTracker().getActiveJobsIds():
-            time.sleep(0.05)
-        context.cancelJobGroup("nightly")
+        while not work.done():
+            time.sleep(0.5)
+            context.cancelJobGroup("nightly")
         failure = work.exception()
     assert isinstance(failure, Py4JJavaError)
     assert "cancelled" in str(failure)
@@ -62,5 +62,6 @@ with RddEngine(spark, EngineSettings()) as whole:
     cancelling_reaches_other_threads(whole)
 with RddEngine(spark, EngineSettings(broadcast_mb=16)) as in_shards:
     shards_can_be_read_twice(in_shards)
-for command in ("gate", "update"):
-    main([command, *sys.argv[1:]])
+*given, export = sys.argv[1:]
+main(["gate", *given])
+main(["update", *given, export])
