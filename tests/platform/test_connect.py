@@ -37,6 +37,7 @@ def test_no_value_is_too_large_for_a_message(connect, tmp_path):
     run([sys.executable, "-m", scenarios.__name__, "large_values"], tmp_path, connect)
 
 
+@pytest.mark.usefixtures("lasting_catalog")
 def test_the_databricks_tasks_give_the_same_lists(twice):
     from mlflow import MlflowClient
 
