@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from pyspark.sql.pandas.types import from_arrow_schema
 from scipy import sparse
 
 from hashrec_spark.arrays import Csr
@@ -84,3 +85,9 @@ def selecting(saved):
     """Read a stored model's rows from an Arrow table."""
     rows = saved.frame()
     return lambda columns, space: rows.filter(pa.compute.field("space") == space).select([*columns])
+
+
+def as_frame(spark, table):
+    """Spark 3.5 takes no Arrow table."""
+    columns = (column.to_pylist() for column in table.columns)
+    return spark.createDataFrame([*zip(*columns, strict=True)], from_arrow_schema(table.schema))

@@ -8,7 +8,7 @@ from hashrec_spark.errors import ConfigError, DataError, StoreError
 from hashrec_spark.evaluation import generated
 from hashrec_spark.serving import Recommender
 from tests.api.conftest import Site
-from tests.support import code_blocks
+from tests.support import as_frame, code_blocks
 
 
 @pytest.mark.slow
@@ -37,7 +37,7 @@ def test_the_page_runs_and_does_what_it_says(spark, tmp_path, monkeypatch):
 def test_the_other_verbs_take_dataframes_too(spark, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     made_up = generated.shop(users=200, items=80)
-    events, items = spark.createDataFrame(made_up.events), spark.createDataFrame(made_up.items)
+    events, items = as_frame(spark, made_up.events), as_frame(spark, made_up.items)
     shop = BatchRecommender(tmp_path / "warehouse", spark=spark, model={"relaxed_iterations": 3})
     study = shop.evaluate(events, evaluate={"baselines": ["popularity"], "report": ""})
     assert {"hashrec", "popularity"} <= {row.method for row in study.results.collect()}

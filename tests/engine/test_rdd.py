@@ -12,7 +12,7 @@ from hashrec_spark.engine.settings import EngineSettings
 from hashrec_spark.errors import SetupError
 from hashrec_spark.lists.modes import lister
 from hashrec_spark.lists.settings import RecommendSettings
-from tests.support import by_id, fit, lists, planted
+from tests.support import as_frame, by_id, fit, lists, planted
 
 
 def test_spark_equals_the_kernels_in_process_whatever_the_order_and_the_tasks(spark, monkeypatch):
@@ -22,7 +22,7 @@ def test_spark_equals_the_kernels_in_process_whatever_the_order_and_the_tasks(sp
     expected = lists(data, local.parameters, trained)
     for cores, partitions, shared_users in ((1, 1, 1000), (3, 9, 0)):
         monkeypatch.setattr(RddEngine, "cores", cores)
-        frames = [spark.createDataFrame(t[::-1]).repartition(partitions) for t in (rows, trust)]
+        frames = [as_frame(spark, t[::-1]).repartition(partitions) for t in (rows, trust)]
         with RddEngine(spark, EngineSettings()) as engine:
             engine.most_shared_users = shared_users
             spread, remote, _ = fit(*frames, engine=engine, **settings)
@@ -36,7 +36,7 @@ def test_spark_equals_the_kernels_in_process_whatever_the_order_and_the_tasks(sp
 
 @pytest.mark.slow
 def test_a_hundred_iterations_leave_no_broadcasts_behind(spark):
-    rows = spark.createDataFrame(planted()[0]).coalesce(1)
+    rows = as_frame(spark, planted()[0]).coalesce(1)
     files = Path(spark.sparkContext._temp_dir)
     before, cached = set(files.iterdir()), spark.sparkContext._jsc.getPersistentRDDs().size()
     with RddEngine(spark, EngineSettings()) as engine:

@@ -13,14 +13,14 @@ from hashrec_spark.evaluation.generated import shop
 from hashrec_spark.layout import Layout
 from hashrec_spark.lists import public, tables
 from hashrec_spark.lists.settings import RecommendSettings
-from tests.support import code_blocks
+from tests.support import as_frame, code_blocks
 
 SHOP = shop(users=100, items=200)
 
 
 @pytest.fixture(scope="module")
 def items(spark):
-    rows = spark.createDataFrame(SHOP.items)
+    rows = as_frame(spark, SHOP.items)
     return rows.withColumns({"the.brand": F.col("brand"), "score": F.struct("price")})
 
 
