@@ -4,7 +4,6 @@ import pandas as pd
 from hashrec_spark.evaluation import als
 from hashrec_spark.evaluation.settings import ALSSettings
 from hashrec_spark.layout import Layout
-from tests.support import as_frame
 
 
 def test_lists_are_the_best_unseen_items_under_the_users_own_ids(spark):
@@ -13,7 +12,7 @@ def test_lists_are_the_best_unseen_items_under_the_users_own_ids(spark):
     seen[np.arange(30) % 12, np.arange(30)] = True
     user, item = np.nonzero(seen)
     rows = pd.DataFrame({"user": user + 2**40, "item": [f"{i:03}" for i in item], "value": 1.0})
-    fitted = als.Baseline(as_frame(spark, rows), ALSSettings(rank=3, max_iter=2, blocks=1))
+    fitted = als.Baseline(spark.createDataFrame(rows), ALSSettings(rank=3, max_iter=2, blocks=1))
     users, items = (
         np.array(factors.toPandas().sort_values("id").features.tolist())
         for factors in (fitted.model.userFactors, fitted.model.itemFactors)
