@@ -8,4 +8,4 @@ def test_the_settings_page_is_current():
 
 
 def test_every_setting_is_explained():
-    assert not re.findall(r"(?m)^\| `(\w+)` .*\|  \|$", settings.page())
+    assert not re.findall(r"(?m)^`(\w+)` .*\| $", settings.page())

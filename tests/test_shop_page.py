@@ -3,33 +3,24 @@
 import contextlib
 import io
 import re
-import shlex
-from pathlib import Path
 from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 
-from hashrec_spark import BatchRecommender, DTMFModel, LHTDModel, cli
+from hashrec_spark import BatchRecommender, DTMFModel, LHTDModel
 from hashrec_spark.errors import DataError, StoreError
 from hashrec_spark.warehouse.warehouse import Warehouse
-
-PAGE = Path(__file__).parents[1] / "docs" / "shop.md"
+from tests.test_manual import follow
 
 
 @pytest.fixture(scope="module")
 def page(spark, tmp_path_factory):
-    folder, names, printed = tmp_path_factory.mktemp("shop"), {}, io.StringIO()
+    folder, printed = tmp_path_factory.mktemp("shop"), io.StringIO()
     with contextlib.chdir(folder), contextlib.redirect_stdout(printed):
-        for language, text in re.findall(r"(?ms)^```(\w+)\n(.*?)^```", PAGE.read_text()):
-            if language == "python":
-                exec(text, names)
-            elif language == "toml":
-                Path("shop.toml").write_text(text)
-            elif language == "sh":
-                cli.main(shlex.split(text)[1:])
+        names = follow("docs/shop.md")
     location = str(folder / "warehouse")
-    tables = Warehouse(spark, location, "hashrec")
+    tables = Warehouse(spark, location, "shop")
     found = SimpleNamespace(**names, folder=folder, location=location, printed=printed.getvalue())
     found.table = lambda name: tables.table(name).read().toPandas()
     found.first, found.second = pd.read_csv(folder / "recs.csv"), found.table("recommendations")
@@ -84,14 +75,14 @@ def test_show_and_the_report_have_titles_and_reasons(page):
     html = (page.folder / "health.html").read_text()
     assert (html.count("<img"), html.count('<section class="user">')) == (5, 6)
     with pytest.raises(DataError, match="no user '042'"):
-        BatchRecommender(page.location).show("042")
+        BatchRecommender(page.location, name="shop").show("042")
 
 
 @pytest.mark.slow
 def test_the_commands_model_is_an_estimators_and_goes_back_to_a_warehouse(spark, page):
     with pytest.raises(StoreError, match="Use DTMFModel"):
-        LHTDModel.fromWarehouse(page.location)
-    model, expected = DTMFModel.fromWarehouse(page.location), as_lists(page.second)
+        LHTDModel.fromWarehouse(page.location, "shop")
+    model, expected = DTMFModel.fromWarehouse(page.location, "shop"), as_lists(page.second)
     lists = model.recommendForAllUsers(6).collect()
     assert {row.user: [entry.item for entry in row[1]] for row in lists} == expected
 

@@ -10,7 +10,7 @@ class ModelSettings(Settings):
     """What both models share. Each may choose its own defaults."""
 
     bits: int = Field(128, ge=8, le=256)
-    """The length of a code."""
+    """The length of a code, from 8 to 256."""
     objective: Literal["ranking", "paper"] = "ranking"
     """`ranking` learns to order the whole catalogue; `paper` is the published objective."""
     seed: int = Field(0, ge=0, lt=2**31)

@@ -1,6 +1,7 @@
 """Installs as a user makes them, outside the checkout."""
 
 import os
+import re
 import shutil
 import sys
 import zipfile
@@ -74,7 +75,11 @@ print(topk.__file__, topk.nearest(listed, codes[:1], 3, Csr.empty(1))[0])
 
 def test_the_demo_runs_from_a_wheel(wheel, tmp_path):
     commands = install(f"{wheel}[spark]", tmp_path)
-    assert "The lists are in" in run([commands / "hashrec", "demo"], tmp_path)
+    printed = run([commands / "hashrec", "demo"], tmp_path)
+    assert printed.count("\nUser ") == 3
+    assert re.search(
+        r"(?m)^when +event +item +title +\| +rank +item +title +reason +because", printed
+    )
 
 
 def test_a_run_works_from_a_git_url(source, inputs, tmp_path):

@@ -13,7 +13,7 @@ class DTMFSettings(ModelSettings):
     blend: bool = True
     """`ranking`: learn to blend several signals. If false, the factors alone re-rank."""
     factors: int = Field(64, ge=2, le=256)
-    """The length of the relaxed factors in `ranking`. In `paper` they are as long as the codes."""
+    """`ranking`: the length of the factors, at most 256."""
     relaxed_iterations: int = Field(7, ge=0)
     """The most iterations on the factors. With 0, `paper` starts every bit at +1."""
     iterations: int = Field(1, ge=0)
@@ -42,8 +42,7 @@ class DTMFSettings(ModelSettings):
     """`factor` gives trustees codes of their own (DTMF); `distance` draws linked users together
     (DTMF-D)."""
     bias_ridge: float = Field(3, ge=0)
-    """`paper`: the factors hold user and item biases, each shrunk as if by this many ratings at
-    the mean. With 0 there are none, as published. The codes' objective is the same either way."""
+    """`paper`: the factors' biases shrink as if by this many mean ratings. 0 leaves them out."""
     alpha: float = Field(0.001, ge=0)
     """`paper`: the pull of the users' codes towards balanced, uncorrelated bits."""
     beta: float = Field(0.001, ge=0)
