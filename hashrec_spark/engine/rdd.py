@@ -36,10 +36,13 @@ class RddEngine(Engine):
         return self.context.defaultParallelism
 
     def share(self, value: T) -> _Broadcast[T]:
-        broadcast = self.context.broadcast(value)
-        if self.context._encryption_enabled:  # PySpark hangs reading a large one back from the JVM
-            broadcast._value = value
-        return _Broadcast(broadcast, not self.context._encryption_enabled, self.held)
+        if not self.context._encryption_enabled:
+            return _Broadcast(self.context.broadcast(value), True, self.held)
+        # PySpark's encrypting stream takes bytes but no array's buffer, and its driver waits for
+        # all of a value to be sent before it reads any back.
+        broadcast: Broadcast[Any] = self.context.broadcast(_AsBytes(value))
+        broadcast._value = value
+        return _Broadcast(broadcast, False, self.held)
 
     def scan(self, sources: Sequence[tuple[Source, Reader[T]]]) -> Blocks[T]:
         frames = [(s, read) for s, read in sources if not isinstance(s, ParquetFiles)]
@@ -73,6 +76,14 @@ class RddEngine(Engine):
             if isinstance(held, _Broadcast):
                 held.in_lineage = False
         super().close()
+
+
+class _AsBytes:
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickle.loads, (blobs.dumps(self.value),)
 
 
 class _Broadcast(Shared[T]):
