@@ -58,6 +58,7 @@ def test_an_update_rewrites_only_the_lists_that_must_change(
     log = Path(site.location, "hashrec", "recommendations", "_delta_log")
     assert not any(re.search(r"""['"]900\\?['"]""", own.read_text()) for own in log.glob("*.json"))
     new = in_order(feed[feed._change_type.isin(["insert", "update_postimage"])][after.columns])
+    new = new.astype(after.dtypes)
     assert new.equals(in_order(after[after.user.isin(expected)]))
     assert in_order(pd.read_csv(export, dtype={"user": str})).item.astype(str).equals(after.item)
 
