@@ -65,7 +65,8 @@ def _registered(
     except BaseException as error:
         take_back(run, record, previous)
         kept_trust = previous and record.trust and record.trust == previous.trust
-        if kept_trust and isinstance(error, DataError) and not run.config.input.append:
+        hinted = run.config.input.append or "--append" in str(error)
+        if kept_trust and isinstance(error, DataError) and not hinted:
             raise DataError(f"{error} To add files to the earlier ones, use --append.") from None
         raise
     if run.registry.latest(Upkeep) is None:  # in this commit it costs nothing

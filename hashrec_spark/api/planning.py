@@ -45,18 +45,16 @@ def plan(
     trained, listed = (run.registry.get(Ingest, own.ingest) for own in (model, lists))
     if len({_meaning(own) for own in (trained, listed, ingest)}) > 1:
         return Plan()
-    since = [
-        changes(run.warehouse, own, ingest) for own in {i.id: i for i in (trained, listed)}.values()
-    ]
+    earlier = [trained] if trained.id == listed.id else [trained, listed]
+    since = [changes(run.warehouse, own, ingest) for own in earlier]
     changed = [ids for c in since for ids in (c.interactions, c.trust, c.profiles) if ids]
     earlier_items = run.entity_tables(listed)[0] if since[-1].items else None
     limits = Limits(sides, run.entity_tables(ingest)[0], earlier_items)
     settings, target = run.config.recommend, lists.layout.keys[-1]
     keeps_lists, renewed = _compared(run, lists)
     found = [(ids, _CHANGED) for ids in changed]
-    if keeps_lists and (
-        broken := limits.broken_by(stored_rows(run.warehouse, lists), target, settings)
-    ):
+    entries = stored_rows(run.warehouse, lists)
+    if keeps_lists and (broken := limits.broken_by(entries, target, settings)):
         found.append((broken.select(lists.layout.keys[0]), _FORBIDDEN))
     if model.takes_some_users:
         found += _earlier_users(run, model, lists)
@@ -101,9 +99,8 @@ def _compared(run: Run, lists: Lists) -> tuple[bool, bool]:
     """Whether the settings differ at most in what a filter forbids, and whether they differ."""
     before = rules.as_stored(validated(RecommendSettings, lists.settings))
     now = rules.as_stored(run.config.recommend)
-    differing = {key for key in now if now[key] != before[key]} | (
-        run.frames.keys() & rules.FILTERS
-    )
+    differing = {key for key in now if now[key] != before[key]}
+    differing |= run.frames.keys() & rules.FILTERS
     harmless = {"publish", *(name for name in rules.FILTERS if now[name])}
     return differing <= harmless, bool(differing)
 

@@ -93,12 +93,17 @@ def test_every_command_works_on_a_chain_of_updates_which_stays_short(
 ):
     site, shop = second_night, BatchRecommender(second_night.location)
     monkeypatch.setattr(layers, "MOST_LAYERS", 2)
-    for users in ([900], [901, 3], [902, 3]):
-        before = site.current()
-        site("update", *appended(site, users, (0, 4, users[0] + 100)), "--set", "keep=2")
-        assert differing(before, site.current()) == {*map(str, users)}
-    registry, latest = site.registry(), site.current()
-    assert len(registry.current_model.layers) == len(registry.current_lists.layers) == 2
+    depths = []
+    for users in ([900], [901, 3], [902, 3], [3]):
+        if users == [3]:  # now every layer of the lists is joined
+            monkeypatch.setattr("hashrec_spark.warehouse.lists.MOST_USERS", 0)
+        before, items = site.current(), (0, 4, 1000 + len(depths) % 3)
+        site("update", *appended(site, users, items), "--set", "keep=2")
+        assert differing(before, latest := site.current()) <= {*map(str, users)}
+        assert {*map(str, users)} <= set(latest.user)
+        registry = site.registry()
+        depths.append((len(registry.current_model.layers), len(registry.current_lists.layers)))
+    assert depths == [(1, 1), (2, 2), (2, 2), (2, 1)]
     assert "User 901" in shop.show(901)
 
     site("export", "--export", site.folder / "codes.parquet", "--set", "export.content=codes")

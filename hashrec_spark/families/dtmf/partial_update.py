@@ -1,7 +1,7 @@
 """Fold a few users into a model, as serving does, without reading the others' histories.
 
 The items that training has learned stay as they are. The data must hold the whole histories of the
-``CHANGED`` users and of everyone who has met an item since its ``arrivals`` began.
+``CHANGED`` users and of everyone who has met an item that training did not learn.
 """
 
 from __future__ import annotations
@@ -55,9 +55,8 @@ def fold_in_some(
     side, surveyed = item_side(data, model, settings), survey(data, settings)
     then, span = side.details["clock"]
     # Among a few users, one wrong date could be the latest of all.
-    details = details_of(model) | {
-        "clock": (surveyed.now if 0 < surveyed.now - then <= span else then, span)
-    }
+    now = surveyed.now if 0 < surveyed.now - then <= span else then
+    details = details_of(model) | {"clock": (now, span)}
     side = ItemSide(side.arrays, {**side.details, "clock": details["clock"]})
 
     items = {
