@@ -29,7 +29,8 @@ NO_STATISTICS = {"delta.dataSkippingNumIndexedCols": "0"}
 OURS = NO_STATISTICS | {"delta.enableDeletionVectors": "false"}
 """Of a warehouse's new table. Statistics would slow the write, and put ids into the log; a deletion
 vector would leave a forgotten user in the file."""
-FEED = {"delta.enableChangeDataFeed": "true"}
+FEED = NO_STATISTICS | {"delta.enableChangeDataFeed": "true"}
+"""Of a table that others read. `forget` replaces it whole, so it may have deletion vectors."""
 GONE = "hashrec_gone"
 """The column of a merge's rows that is true where a row is to be deleted."""
 Writable: TypeAlias = "DataFrame | BlockRows | pa.Table"
@@ -137,7 +138,7 @@ class Table:
 
     def replace(self, rows: DataFrame, sequence: int | None = None, feed: bool = False) -> None:
         """With ``feed``, it is a table of the warehouse that others read, and has a change feed."""
-        self._write(rows, "overwrite", sequence, properties=OURS | FEED if feed else {})
+        self._write(rows, "overwrite", sequence, properties=FEED if feed else {})
 
     def merge(self, rows: DataFrame, keys: Sequence[str]) -> None:
         """Each row takes the place of that with its keys, or is added, or is ``GONE``. The table
@@ -145,7 +146,7 @@ class Table:
         values = {quote(name): f"other.{quote(name)}" for name in rows.columns if name != GONE}
         # With `=`, the deltalake library would write the least and the greatest id into the log.
         same = " AND ".join(f"(own.{k} IS NOT DISTINCT FROM other.{k})" for k in map(quote, keys))
-        self._commit(lambda: self._set(FEED | NO_STATISTICS))
+        self._commit(lambda: self._set(FEED))
         self._commit(lambda: self._merge(rows, same, values))
 
     def drop_versions(self, versions: Collection[str]) -> None:

@@ -71,7 +71,9 @@ def test_large_shared_arrays_are_rows_and_come_back_alike(with_tables, read):
     again = Model.load(pack, saved) if read == "load" else Model.update(pack(), saved)
     for name, array in with_tables.parameters.shared.items():
         if name.startswith("test."):
-            np.testing.assert_array_equal(again.parameters.shared[name], array, strict=True)
+            found = again.parameters.shared[name]
+            assert (found.dtype, found.shape) == (array.dtype, array.shape)
+            np.testing.assert_array_equal(found, array)
 
 
 def test_a_model_that_lacks_rows_of_its_tables_is_refused(with_tables):

@@ -157,7 +157,8 @@ def test_a_failed_write_changes_nothing(spark, tmp_path):
     [
         "ALTER TABLE {t} SET TBLPROPERTIES (delta.enableDeletionVectors = true); "
         "DELETE FROM {t} WHERE id = 2",
-        "ALTER TABLE {t} SET TBLPROPERTIES (delta.columnMapping.mode = 'name'); "
+        "ALTER TABLE {t} SET TBLPROPERTIES (delta.columnMapping.mode = 'name', "
+        "delta.minReaderVersion = 2, delta.minWriterVersion = 5); "
         "ALTER TABLE {t} RENAME COLUMN id TO was; ALTER TABLE {t} RENAME COLUMN twice TO id; "
         "DELETE FROM {t} WHERE id = 4; UPDATE {t} SET id = was",
     ],
