@@ -177,6 +177,12 @@ def _embedded() -> dict[str, str]:
         "spark.sql.shuffle.partitions": str(2 * cores),
         "spark.sql.sources.parallelPartitionDiscovery.parallelism": str(2 * cores),
         "spark.sql.session.timeZone": "UTC",
+        # As in Spark 4. Spark 3.5 would refuse a date before 1582.
+        **{
+            f"spark.sql.parquet.{kind}RebaseModeIn{use}": "CORRECTED"
+            for kind in ("datetime", "int96")
+            for use in ("Read", "Write")
+        },
         **{key: value for key, value in _FASTER.items() if key.startswith("spark.")},
         # A worker keeps the memory that it frees, rather than fault it in again on every pass.
         "spark.executorEnv.MALLOC_MMAP_MAX_": "0",

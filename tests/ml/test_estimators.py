@@ -18,8 +18,12 @@ from tests import support
 PAGE = Path(__file__).parents[2] / "docs" / "python-api.md"
 
 
+def settings_of(spark):
+    return dict(spark.sql("SET").collect())
+
+
 def session_state(spark):
-    return spark.conf.getAll, set(spark.sparkContext._jsc.getPersistentRDDs())
+    return settings_of(spark), set(spark.sparkContext._jsc.getPersistentRDDs())
 
 
 def as_dict(lists):
@@ -202,9 +206,9 @@ def test_cross_validation_of_a_pipeline_in_threads(spark, page):
         parallelism=2,
         seed=0,
     )
-    before = spark.conf.getAll
+    before = settings_of(spark)
     validator.fit(page.training).save(path := str(page.folder / "validated"))
-    assert spark.conf.getAll == before
+    assert settings_of(spark) == before
     loaded = CrossValidatorModel.load(path)
     assert loaded.avgMetrics[0] != loaded.avgMetrics[1]
     best = loaded.bestModel.stages[0]
