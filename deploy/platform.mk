@@ -2,13 +2,15 @@ PYTHON_oldest := 3.11
 PYTHON_spark-4.0 := 3.12
 PYTHON_spark-4.1 := 3.13
 
-.PHONY: test-platform test-deployments test-oldest test-between pex
+.PHONY: test-platform test-deployments test-slow test-oldest test-between pex
 
-test-platform: test-deployments test-oldest test-between
+test-platform: test-deployments test-slow test-oldest test-between
 
-# A standalone cluster, a Spark Connect server, the Databricks tasks, fresh installs and crashes.
+# A standalone cluster, a Spark Connect server, the Databricks tasks and fresh installs.
 test-deployments: $(VENV)/.ready
 	$(BIN)/pytest tests/platform
+
+test-slow: $(VENV)/.ready
 	$(BIN)/pytest -m slow
 
 test-oldest: $(VENV)-oldest/.ready

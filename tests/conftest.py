@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
@@ -13,8 +14,13 @@ os.environ.setdefault("SPARK_SUBMIT_OPTS", "-XX:TieredStopAtLevel=1 -XX:Reserved
 
 
 @pytest.fixture(scope="session")
-def spark():
-    return get_session()
+def spark(tmp_path_factory):
+    """With a heap and a catalog folder that let two suites run side by side."""
+    own = f" -Dspark.sql.warehouse.dir={tmp_path_factory.mktemp('catalog')}"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SPARK_SUBMIT_OPTS", os.environ["SPARK_SUBMIT_OPTS"] + own)
+        patch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=10 * 2**30))
+        return get_session()
 
 
 @pytest.fixture
