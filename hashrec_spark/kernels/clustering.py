@@ -21,7 +21,8 @@ def clusters(codes: Array, room: int) -> Array:
     of their own rather than be outvoted by the long tail.
     """
     cuts = [cut for power in range(12) if (cut := room * _HEAD * _GROWTH**power) < len(codes)]
-    waiting, found = [], []
+    waiting: list[Array] = []
+    found: list[Array] = []
     for rows in np.split(np.arange(len(codes), dtype=np.int32), cuts)[::-1]:
         waiting += _divided(codes, rows, 2 * math.ceil(len(rows) / room), len(rows))
     while waiting:
@@ -111,9 +112,9 @@ def majorities(codes: Array, labels: Array, count: int) -> Array:
         label = np.uint64(labels[row])
         sizes[label] += 1
         for word in range(words):
-            own = np.int64(codes[row, word])
+            value = np.int64(codes[row, word])
             for bit in range(ones.shape[2]):
-                ones[label, word, bit] += np.int64(np.uint64(own) >> np.uint64(bit)) & 1
+                ones[label, word, bit] += np.int64(np.uint64(value) >> np.uint64(bit)) & 1
     centres = np.zeros((count, words), np.uint64)
     for own in range(count):
         for bit in range(64 * words):

@@ -81,7 +81,7 @@ def load(
             settings=described,
             fingerprint=fingerprint,
             extends=extends,
-            **{kind: merged(writer, kind, own) for kind, own in batches.items()},  # type: ignore[arg-type]
+            **{kind: merged(writer, kind, own) for kind, own in batches.items()},
         )
         writer.undo(but=record.versions)
     except BaseException:

@@ -96,7 +96,7 @@ class Version:
 
     def _commits_after(self, stamp: str) -> list[Commit]:
         """Oldest first."""
-        version, found = int(stamp.partition("-")[0]), []
+        version, found = int(stamp.partition("-")[0]), list[Commit]()
         for commit in _history(self.table):
             if commit.stamp == stamp and found:
                 return found[::-1]
@@ -158,6 +158,6 @@ def _history(table: Table) -> Iterator[Commit]:
 def _logged(file: Path) -> Commit:
     with file.open("rb") as lines:
         actions = (json.loads(line) for line in lines if b'"commitInfo"' in line)
-        info = next((action["commitInfo"] for action in actions if "commitInfo" in action), {})
+        info: Any = next((own["commitInfo"] for own in actions if "commitInfo" in own), {})
     time, parameters = file.stat().st_mtime_ns // 10**6, info.get("operationParameters") or {}
     return Commit(int(file.stem), time, info.get("operation", "unknown"), parameters)
