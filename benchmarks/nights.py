@@ -1,9 +1,9 @@
-"""python -m benchmarks.nights [--nights 100] [--seconds 4]
+"""python -m benchmarks.nights [--nights 100] [--seconds 3]
 
 Does the warehouse follow the data, or the number of nights? A Delta table with a change feed gains
-one day of events each night and loses its oldest, so its size is steady. `run` comes weekly,
-`update` on the other nights, and `forget` every 20th. A day lasts --seconds here, and every
-retention period is shortened to match.
+a day of events each night and loses its oldest week each week, so its size is steady. `run` comes
+weekly, `update` on the other nights, and `forget` every 20th. A day lasts at least --seconds here,
+and every retention period is shortened to match.
 """
 
 import argparse
@@ -28,7 +28,7 @@ NIGHTS_A_LINE = 14  # two whole weeks, so that each line has as many of each com
 
 
 def events(days):
-    """Day 100 brings the pairs of day 0 again, just as that day leaves."""
+    """Day 100 brings the pairs of day 0 again."""
     rows = generated.ratings(SIZE)
     slots = np.random.default_rng(0).random(len(rows)) * DAYS
     times = days.start + (slots - days.start) % DAYS
@@ -67,8 +67,9 @@ def simulate(folder, nights, day):
     )
     for night in range(nights):
         dusk = time.monotonic()
-        if night:
+        if night % 7 == 0:
             DeltaTable(table).delete(f"timestamp < {FIRST + night * 86_400}")
+        if night:
             write_deltalake(table, events(range(DAYS + night - 1, DAYS + night)), mode="append")
         if night % 20 == 10:
             commands.forget(config, [str(night)])
@@ -82,7 +83,7 @@ def simulate(folder, nights, day):
 def main():
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("--nights", type=int, default=100)
-    parser.add_argument("--seconds", type=int, default=4)
+    parser.add_argument("--seconds", type=int, default=3)
     options = parser.parse_args()
     week, nights = timedelta(seconds=7 * options.seconds), []
     with common.scratch() as folder:  # compile and start everything before the clock runs

@@ -79,7 +79,7 @@ def test_a_forgotten_id_leaves_every_file(spark, tmp_path, monkeypatch, way):
 
     rows, links = planted()
     rows, events = named(rows, "user").rename(columns={"value": "rating"}), f"{tmp_path}/events"
-    write_deltalake(events, rows[rows.index % 50 > 0])
+    write_deltalake(events, rows)
     named(links, "truster", "trustee").to_csv(tmp_path / "trust.csv", index=False)
     (tmp_path / "profiles.csv").write_text(f"user,age\n{LEAVER},30\nu1,40\n")
     inputs = f"--trust={tmp_path}/trust.csv", f"--profiles={tmp_path}/profiles.csv"

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+from deltalake import DeltaTable
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -82,16 +83,17 @@ class Version:
 
     def since(self, stamp: str) -> Increment:
         commits = self._commits_after(stamp)
-        detail = self.table.spark.sql(f"DESCRIBE DETAIL {self.table.sql_name}").collect()[0]
-        has_feed = detail.properties.get("delta.enableChangeDataFeed", "").lower() == "true"
+        properties, folder = _detail(self.table)
+        has_feed = properties.get("delta.enableChangeDataFeed", "").lower() == "true"
         for own in commits:
             if not (own.maintains or own.appends or (own.edits and has_feed)):
                 advice = ", and the table has no change data feed" * own.edits
                 raise CannotFollow(f"version {own.version} ({own.operation}) is no append{advice}")
-        if has_feed:
+        # A local table's new files are at hand, where its feed would start Delta's connector.
+        if has_feed and (any(c.edits for c in commits) or not isinstance(self.table, LocalTable)):
             return self._from_feed(commits)
         runs = (list(run) for idle, run in groupby(commits, lambda c: c.maintains) if not idle)
-        parts = [self._appended(run[0].version, run[-1].version, detail.location) for run in runs]
+        parts = [self._appended(run[0].version, run[-1].version, folder) for run in runs]
         return Increment(reduce(lambda a, b: a.union(b), parts), None)
 
     def _commits_after(self, stamp: str) -> list[Commit]:
@@ -127,14 +129,20 @@ class Version:
         reader = self.table.spark.read.option("basePath", folder)
         # With column mapping, or partitions under random prefixes, a column would read as null.
         if missing := {*self.rows.columns} - {*reader.parquet(*paths).columns}:
-            raise CannotFollow(
-                f"it has no change data feed, and its new files name no column {min(missing)}"
-            )
+            raise CannotFollow(f"its new files name no column {min(missing)}")
         return reader.schema(self.rows.schema).parquet(*paths).to(self.rows.schema)
 
 
 def commit_files(folder: Path) -> list[Path]:
     return sorted((folder / "_delta_log").glob("[0-9]" * 20 + ".json"))
+
+
+def _detail(table: Table) -> tuple[Mapping[str, str], str]:
+    """Its properties, and its folder."""
+    if isinstance(table, LocalTable):
+        return DeltaTable(table.location).metadata().configuration, table.location
+    detail = table.spark.sql(f"DESCRIBE DETAIL {table.sql_name}").collect()[0]
+    return detail.properties, detail.location
 
 
 def _history(table: Table) -> Iterator[Commit]:
