@@ -16,7 +16,7 @@ from hashrec_spark.warehouse import upkeep
 from hashrec_spark.warehouse.records import Forgetting, Upkeep
 from hashrec_spark.warehouse.registry import Registry
 from hashrec_spark.warehouse.transaction import Transaction
-from hashrec_spark.warehouse.versions import new_id
+from hashrec_spark.warehouse.versions import new_id, oldest_live_id
 from hashrec_spark.warehouse.warehouse import Warehouse
 from tests.support import planted
 
@@ -94,6 +94,8 @@ def test_a_forgotten_id_leaves_every_file(spark, tmp_path, monkeypatch, way):
     folder = tmp_path / "warehouse" / "hashrec"
     stray = pa.table({"user": [LEAVER], "value": [1.0]})
     LocalTable(spark, str(folder / "interactions"), False).add_version(new_id(), stray)
+    blocks = pa.table({"blob": [LEAVER.encode()]})  # and one on Spark Connect, a week ago
+    LocalTable(spark, str(folder / "blocks"), False).add_version(oldest_live_id(), blocks)
     tables = {Path(file).parts[0] for file in holding(folder, LEAVER)}
     assert tables >= {"interactions", "trust", "profiles", "rejects", "entities", "lists", "users"}
     assert any("_change_data" in file for file in holding(folder / "recommendations", LEAVER))
