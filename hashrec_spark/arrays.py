@@ -50,14 +50,14 @@ class Csr(NamedTuple):
 
     def where(self, kept: Array) -> "Csr":
         """Only the entries that a mask keeps."""
-        if kept.all():
+        if np.count_nonzero(kept) == len(kept):  # far quicker than `all` for a few
             return self
         indptr, places = self.places_where(kept)
         return Csr(indptr, self.columns.take(places, axis=0), self.values.take(places))
 
     def places_where(self, kept: Array) -> tuple[Array, Array]:
         """The ``indptr`` of the entries that a mask keeps, and where they are."""
-        places = np.flatnonzero(kept)
+        places = kept.nonzero()[0]
         return places.searchsorted(self.indptr), places
 
     def take(self, rows: Array) -> "Csr":

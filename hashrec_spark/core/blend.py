@@ -42,11 +42,12 @@ class Blend:
         also: Array | None = None,
     ) -> Candidates:
         found, cold = [], self._is_cold(queries)
-        origins = np.full(len(queries), Origin.model, np.uint8)
+        origins = np.full(len(queries), Origin.model.value, np.uint8)
         for pooled in self.signals.pooled(catalogue, queries, excluded, depth, also):
             items = pooled.items
-            scores = np.exp(logits(pooled.features, items, self.network).clip(-60, 60))
-            if len(rows := np.flatnonzero(cold[pooled.rows])):
+            scores = logits(pooled.features, items, self.network)
+            scores = np.exp(np.maximum(np.minimum(scores, 60), -60))
+            if len(rows := cold[pooled.rows].nonzero()[0]):
                 votes = self._votes(pooled, rows)
                 scores[rows] = votes.sum(axis=0)
                 trusting, known = (pooled.bests[rows, lane] > 0 for lane in (TRUST, SEGMENT))
@@ -57,7 +58,7 @@ class Blend:
             return Candidates(*(np.empty((0, 1), kind) for kind in ("i4", "f4", "u1")))
         items, scores = (np.concatenate(own) for own in zip(*found, strict=True))
         each = origins[:, None].repeat(items.shape[1], 1)
-        each[self.signals.new[items]] = Origin.new
+        each[self.signals.new[items]] = Origin.new.value
         return Candidates(items, scores, each)
 
     def explain(
@@ -69,7 +70,7 @@ class Blend:
         for pooled in self.signals.pooled(catalogue, queries, excluded, depth, lists):
             places = (pooled.items[:, None] == lists[pooled.rows, :, None]).argmax(axis=2)
             chosen[pooled.rows] = reasons.added(pooled, places, self.network).argmax(axis=0)
-            if len(rows := np.flatnonzero(cold[pooled.rows])):
+            if len(rows := cold[pooled.rows].nonzero()[0]):
                 most = self._votes(pooled, rows).argmax(axis=0)
                 chosen[pooled.rows][rows] = of_cold[np.take_along_axis(most, places[rows], 1)]
         return Reasons(names, chosen, reasons.because(self.signals, queries, lists, chosen))

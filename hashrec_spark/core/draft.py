@@ -82,7 +82,7 @@ class Draft:
 
     def finished(self) -> Lists:
         """The fill's scores, which are from 0 to 1, move to just below the rest of their list."""
-        if self.filled.any():
+        if np.count_nonzero(self.filled):
             rows = np.flatnonzero(self.filled.any(axis=1))
             filled, scores = self.filled[rows], self.scores[rows]
             first = filled.argmax(axis=1)

@@ -55,7 +55,7 @@ class History(NamedTuple):
         return History(indptr, *(column.take(places) for column in self[1:]))
 
     def where(self, kept: Array) -> History:
-        if kept.all():
+        if np.count_nonzero(kept) == len(kept):
             return self
         indptr, places = self.entries.places_where(kept)
         return History(indptr, *(column.take(places) for column in self[1:]))

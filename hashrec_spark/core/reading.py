@@ -48,8 +48,10 @@ class Reading:
 
     def kinds_of(self, history: History) -> Array:
         """A value speaks of the goal alone: a view with no quantity is still a view."""
-        kinds = self._types(history)
-        disliked = (kinds == LIKE) & ~self.is_like(history.values)
+        kinds, liked = self._types(history), self.is_like(history.values)
+        if np.count_nonzero(liked) == len(liked):
+            return kinds
+        disliked = (kinds == LIKE) & ~liked
         if self.counts and disliked.any():  # a return nets against the purchases of its item
             pairs = history.entries.rows.astype(np.int64) << 32 | history.items
             pairs, goal = np.unique(pairs, return_inverse=True)[1], kinds == LIKE
@@ -59,7 +61,7 @@ class Reading:
 
     def _types(self, history: History) -> Array:
         table = bytes(self.kinds).ljust(256, b"\0")  # far faster than indexing by bytes
-        return np.frombuffer(history.events.tobytes().translate(table), np.uint8)
+        return np.frombuffer(bytearray(history.events.tobytes()).translate(table), np.uint8)
 
     def merged(self, history: History) -> Csr:
         """The goal's events, with repeats merged."""

@@ -146,8 +146,9 @@ class Signals:
 
     def timelines(self, history: History) -> Timelines:
         size = len(self.codes)
-        kept = timeline.latest(history.indptr, history.items, history.times, self.hashes, _EVENTS)
-        history = history.where(kept)
+        if len(history.items) > _EVENTS:
+            arrays = history.indptr, history.items, history.times, self.hashes
+            history = history.where(timeline.latest(*arrays, _EVENTS))
         kinds = self.reading.kinds_of(history)
         events = Csr(history.indptr, history.items, self.reading.relative(history, kinds))
         return Timelines(

@@ -59,7 +59,7 @@ class Visitors:
         ids, *others = zip(*rows, strict=True) if rows else [()] * 4
         values, times, kinds = map(np.array, others, (np.float32, np.int64, np.uint8))
         items = self.indexes(ids)
-        if self.now != NO_TIME and (times == NO_TIME).all():
+        if self.now != NO_TIME and not np.count_nonzero(times != NO_TIME):
             times = np.arange(self.now - _STEP * (len(rows) - 1), self.now + 1, _STEP)
         known = items >= 0
         columns = (column[known] for column in (items, values, times, kinds))

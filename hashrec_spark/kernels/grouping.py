@@ -103,6 +103,8 @@ def _merge_sort(pairs: Array, spare: Array, first: int, end: int) -> None:
 def _sorted(rows: int, keys: list[Array]) -> tuple[Array, Array]:
     """The order of the entries, and where each row starts. A pass counts one digit of one key."""
     order, last = np.arange(len(keys[0]), dtype=np.int32), keys[-1]
+    if len(last) <= 256:  # as in serving, where the passes would cost more than the sorting
+        return _counted(np.lexsort(keys[1:][::-1]).astype(np.int32), keys[0], rows)
     in_order = bool((last[1:] >= last[:-1]).all())  # as after a transposition
     digit = min(_DIGIT, max(10, len(last).bit_length() + 2))  # few entries want few counters
     for key in reversed(keys[1 : len(keys) - in_order]):
