@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 from benchmarks.speed import common
 from hashrec_spark.evaluation import generated
 from hashrec_spark.io import local_table
-from tests.platform.conftest import connect_server, environment
+from tests.platform.conftest import ROOT, connect_server, environment
 
 
 def timed(folder):
@@ -47,7 +47,7 @@ def engines(share=0.25):
 
         with connect_server(Path(folder), "8g", JAVA_TOOL_OPTIONS="") as env:
             figures = {"connect": in_process(env)}
-        return figures | {"classic": in_process(environment(JAVA_TOOL_OPTIONS=""))}
+        return figures | {"classic": in_process(environment(PYTHONPATH=ROOT, JAVA_TOOL_OPTIONS=""))}
 
 
 if __name__ == "__main__":

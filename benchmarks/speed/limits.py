@@ -87,8 +87,13 @@ def connect(users, items, *flags):
         local = [*command, f"--warehouse={folder / 'local'}"]
         env = environment(PYTHONPATH=ROOT, JAVA_TOOL_OPTIONS="")
         figures["classic"] = common.seconds(run, local, folder, env)
-        order = [("user", "ascending"), ("rank", "ascending")]
-        ours, theirs = (lists_of(folder / n).to_table().sort_by(order) for n in ("remote", "local"))
+        ours, theirs = (
+            lists_of(folder / name)
+            .to_table()
+            .to_pandas()
+            .sort_values(["user", "rank"], ignore_index=True)
+            for name in ("remote", "local")
+        )
         return figures | {"rows": len(ours), "equal": ours.equals(theirs)}
 
 
