@@ -44,7 +44,9 @@ def test_getting_started(spark, tmp_path, monkeypatch, capsys):
     assert list(first) == ["user", "item", "rank", "score", "origin"]
     assert (len(first), len(second)) == (10 * 400, 20 * 400)
     assert second.reason.notna().all()
-    assert "User 7" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "for 8,000 rows" in printed
+    assert "User 7" in printed
 
 
 def test_the_tensor_example_runs(spark, tmp_path, monkeypatch):

@@ -63,7 +63,9 @@ def describe(inputs: Inputs) -> str:
     roles = inputs.checked[ROWS].tally.roles
     names = [name for name in inputs.layout.names if name in roles] or list(roles)[:2]
     cells = (
-        part.rows.select(*(f"cell_{part.positions[name]}" for name in names)).toDF(*names)
+        part.rows.where(F.isnull("fault"))
+        .select(*(f"cell_{part.positions[name]}" for name in names))
+        .toDF(*names)
         for part in inputs.parts
     )
     texts = (own.select(*(own[name].cast("string") for name in names)) for own in cells)
