@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 from itertools import chain
 
+from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from hashrec_spark.engine.failures import cause_of
 from hashrec_spark.errors import ConfigError, DataError
 from hashrec_spark.layout import ITEM, USER
 from hashrec_spark.lists.settings import RecommendSettings
@@ -28,7 +30,7 @@ def check(settings: RecommendSettings, items: DataFrame | None, profiles: DataFr
         return
     try:
         greatest = rows.agg(*(F.max(name).alias(name) for name in expressions)).collect()[0]
-    except PySparkException as error:
+    except (PySparkException, Py4JJavaError) as error:
         keys = ", ".join(f"recommend.{key}" for key, _ in expressions.values())
         raise DataError(f"{keys} failed on a row of the item table: {_cause(error)}") from None
     if settings.where and not greatest["eligible"]:
@@ -153,5 +155,5 @@ def _with_id(table: DataFrame, columns: list[Column]) -> DataFrame:
     return table.select(F.col(quote(table.columns[0])).cast("string").alias("id"), *columns)
 
 
-def _cause(error: PySparkException) -> str:
-    return str(error).strip().splitlines()[0].split(" SQLSTATE")[0]
+def _cause(error: Exception) -> str:
+    return cause_of(error).split(" SQLSTATE")[0]
