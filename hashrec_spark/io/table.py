@@ -18,6 +18,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import ArrayType
 
 from hashrec_spark.engine.base import BlockRows
+from hashrec_spark.engine.session import is_connect
 from hashrec_spark.engine.sources import Source, selected
 from hashrec_spark.errors import StoreError
 from hashrec_spark.locations import quote
@@ -68,6 +69,13 @@ def for_delta(rows: DataFrame) -> DataFrame:
 
 def digest_matches(text: str) -> str:
     return f"sha2({text}, 256) = other.digest"
+
+
+def _with_plain_text(rows: DataFrame) -> DataFrame:
+    """Connect names the collation of a function's text, in a type that only Spark 4 can read."""
+    cells = {name: F.col(quote(name)) for name in rows.columns}
+    cells |= {name: cells[name].cast("string") for name, kind in rows.dtypes if kind == "string"}
+    return rows.select(*(cell.alias(name) for name, cell in cells.items()))
 
 
 def _as_frame(spark: SparkSession, rows: pa.Table) -> DataFrame:
@@ -222,6 +230,7 @@ class Table:
         if isinstance(rows, pa.Table):
             rows = _as_frame(self.spark, rows)
         frame = rows.frame() if isinstance(rows, BlockRows) else rows
+        frame = _with_plain_text(frame) if is_connect(self.spark) else frame
         options = {
             "mergeSchema" if mode == "append" else "overwriteSchema": "true",
             **(properties or {}),

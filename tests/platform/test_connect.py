@@ -4,6 +4,7 @@ import sys
 
 import pyarrow.parquet as pq
 import pytest
+from deltalake import DeltaTable
 
 from tests.platform import scenarios
 from tests.platform.conftest import run
@@ -61,7 +62,10 @@ def test_the_databricks_tasks_give_the_same_lists(twice):
 
 
 def test_a_tensor_gives_the_same_lists(twice):
-    classic, remote = ((folder / "tags.csv").read_text() for folder in twice(scenarios.tensor))
+    folders = twice(scenarios.tensor)
+    for kind in ("entities", "recommendations"):  # readers other than Spark can open them
+        assert DeltaTable(folders[1] / "warehouse" / "hashrec" / kind).file_uris()
+    classic, remote = ((folder / "tags.csv").read_text() for folder in folders)
     assert classic.count("\n") == 1 + 3 * 3000
     assert classic == remote
 
