@@ -70,12 +70,15 @@ def neighbours(
     popularity: Sharded,
     settings: RecommendSettings,
     rules: SharedRules | None = None,
-    fill: bool = True,
+    scans: bool = True,
 ) -> Lister:
-    """For each entity of a space, others of it. The plug's blocks are spans without parts."""
+    """For each entity of a space, others of it. The plug's blocks are spans without parts.
+
+    Unless it ``scans`` codes, the plug's offers are all there is: nothing is indexed or filled in.
+    """
     blocks = data.engine.spread([Block(span, {}) for span in spans([space])])
-    ranking = Ranking(plug, partial(_themselves, space), space, popularity, settings, rules, fill)
-    ranking = ranking.searching(data, blocks, space)
+    ranking = Ranking(plug, partial(_themselves, space), space, popularity, settings, rules, scans)
+    ranking = ranking.searching(data, blocks, space) if scans else ranking
     return Lister(blocks, ranking, (space.name, space.name), settings.explain)
 
 

@@ -50,7 +50,7 @@ def lister(
     pairs = pairs._replace(values=(excess * np.abs(excess)).astype(np.float32))
     plug = _Partners(data.engine.share(pairs), len(space))
     counts = Sharded.of(data.engine, [popularity])
-    return driver.neighbours(data, space, plug, counts, settings, rules, fill=False)
+    return driver.neighbours(data, space, plug, counts, settings, rules, scans=False)
 
 
 def _survey(block: Histories) -> tuple[Array, Array, float]:

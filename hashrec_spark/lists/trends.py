@@ -65,7 +65,8 @@ class Trends(NamedTuple):
 def trends(data: Data, positive_above: float, columns: Sequence[Labels]) -> Blocks[Trends]:
     """Segment 0 is everyone, and the values of the users' ``columns`` follow in turn.
 
-    A user counts once for an item, however often they come back to it.
+    A user counts once for an item, however often they come back to it, and not at all once they
+    have returned it.
     """
     users = data.spaces[USER]
     everyone = np.arange(len(users), dtype=np.int32)
@@ -122,12 +123,18 @@ class _Tally:
         ages = np.maximum(self.now - history.times, 0) / self.half_life
         keys, weights = [history.entries.rows, history.items], np.exp2(-ages) + _LEAST
         latest = group(block.span.size, keys, weights.astype("f4"), history.times, Merge.LATEST)
+        latest = latest.where(_among(latest, liked(block.part(INTERACTIONS), self.positive_above)))
         members = self.segments[block.span].load(keep=False)
         entries = latest.take(members.rows)
         segments, merits = _sums(members.columns[entries.rows], entries.columns, entries.values)
         for number in np.unique(segments % self.blocks):
             own = np.flatnonzero(segments % self.blocks == number)
             yield int(number), (block.span.start, Trends(segments[own], merits.take(own)))
+
+
+def _among(entries: Csr, others: Csr) -> Array:
+    pairs = (own.rows.astype(np.int64) << 32 | own.columns for own in (entries, others))
+    return np.isin(next(pairs), next(pairs), assume_unique=True)
 
 
 def _summed(_: int, pieces: list[tuple[int, Trends]]) -> Trends:

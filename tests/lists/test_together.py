@@ -106,3 +106,13 @@ def test_the_rules_hold_and_a_strict_one_still_fills_the_list():
     found = lists_of(data, shared, **settings)[0]
     assert min(found) >= 390
     assert sorted(other % 3 for other in found) == [0, 1, 2]
+
+
+def test_an_item_that_was_returned_leaves_its_basket():
+    rows = table(
+        user="uuuuuvv",
+        item="abcbcab",
+        value=[1.0, 1, 2, -1, -1, 1, 1],
+        basket=[1, 1, 1, 2, 2, 3, 3],
+    )
+    assert contents_of(prepare(LocalEngine(), PLAIN, rows)) == ["ab", "ac"]

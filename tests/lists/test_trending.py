@@ -110,3 +110,11 @@ def test_a_segment_of_few_users_has_no_list_and_a_bad_column_is_refused():
     for name, message in (("town", "both the profiles and the items"), ("age", "is no column")):
         with pytest.raises(ConfigError, match=message):
             lists_of(data, items, profiles, trending_by=[name])
+
+
+def test_a_purchase_that_was_returned_is_no_demand():
+    sent_back = [(user, 1, value) for user in range(9) for value in (2.0, -2.0)]
+    some_kept = [(user, 2, value) for user in range(2) for value in (2.0, -1.0)]
+    user, item, value = zip(*sent_back, *some_kept, (0, 3, 1.0), strict=True)
+    rows = table(user=user, item=item, value=value, time=[NOW] * len(user))
+    assert list(lists_of(prepare(LocalEngine(), Layout(), rows), k=2)[None, None]) == [2, 3]
