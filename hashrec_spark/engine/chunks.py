@@ -65,7 +65,9 @@ def _numbers(column: pa.Array) -> Array:
         return np.array(column)
     if pa.types.is_integer(column.type):
         return np.array(column.cast(pa.int64()).fill_null(NO_TIME))
-    column = column.cast(pa.large_binary())  # rows of one width
+    column = column.cast(pa.large_binary())
     _, offsets, data = column.buffers()
-    first, end = np.frombuffer(offsets, np.int64)[[column.offset, column.offset + len(column)]]
-    return np.frombuffer(data, np.uint8)[first:end].reshape(len(column), -1).copy()
+    ends = np.frombuffer(offsets, np.int64, len(column) + 1, 8 * column.offset)
+    if np.ptp(np.diff(ends)):
+        raise ValueError("The cells of a binary column differ in length.")
+    return np.frombuffer(data, np.uint8)[ends[0] : ends[-1]].reshape(len(column), -1).copy()

@@ -8,6 +8,7 @@ from functools import partial, reduce
 from itertools import chain
 from typing import Any, cast
 
+import pyarrow as pa
 from pyspark import RDD, Broadcast, StorageLevel
 from pyspark.sql import DataFrame, SparkSession
 
@@ -45,23 +46,26 @@ class RddEngine(Engine):
         return _Broadcast(broadcast, False, self.held)
 
     def scan(self, sources: Sequence[tuple[Source, Reader[T]]]) -> Blocks[T]:
-        frames = [(s, read) for s, read in sources if not isinstance(s, ParquetFiles)]
+        readers = [(source, partial(_as_rows, read)) for source, read in sources]
+        parts = [self._scanned(s, read) for s, read in readers if not isinstance(s, ParquetFiles)]
         pieces = [
             partial(_read_piece, source, read, piece)
-            for source, read in sources
+            for source, read in readers
             if isinstance(source, ParquetFiles)
             for piece in source.pieces(self.cores)
         ]
-        parts = [self._scanned(*source) for source in frames]
-        if pieces or not frames:
+        if pieces or not parts:
             calls = self.context.parallelize(range(len(pieces)), max(len(pieces), 1))
-            parts.append(calls.flatMap(lambda number: pieces[number]()))
-        rdd = reduce(RDD.union, [part.map(lambda value: (0, ("", value))) for part in parts])
-        return _Blocks(self, (), rdd).cached()
+            parts.append(calls.flatMap(lambda number: chain.from_iterable(pieces[number]())))
+        return _Blocks(self, (), _joined(parts)).cached()
 
-    def _scanned(self, frame: DataFrame, read: Reader[T]) -> RDD[T]:
+    def _scanned(self, frame: DataFrame, read: Reader[list[Row]]) -> RDD[Row]:
+        """Each blob is a pickled list, which is all that the JVM holds of any RDD of Python's.
+        ``DataFrame.rdd`` would turn it into text and back, and take another Python task."""
+        binary = cast("Any", self.context._jvm).org.apache.spark.sql.Encoders.BINARY()
         with unmeasured(self.spark, frame):  # an RDD keeps the settings that it was made under
-            return blobs.scan([(frame, read)]).rdd.map(lambda row: pickle.loads(row[0]))
+            rows = getattr(blobs.scan([(frame, read)])._jdf, "as")(binary)
+            return RDD(rows.javaRDD(), self.context)
 
     def _given(self, values: Sequence[T], labels: Labels) -> Blocks[T]:
         return _Given(self, labels, values)
@@ -218,6 +222,10 @@ def _joined(rdds: list[RDD[Row]]) -> RDD[Row]:
 
 def _readdressed(targets: list[list[int]], row: Row) -> list[Row]:
     return [(number, row[1]) for number in targets[row[0]]]
+
+
+def _as_rows(read: Reader[T], batches: Iterator[pa.RecordBatch]) -> Iterator[list[Row]]:
+    return ([(0, ("", value))] for value in read(batches))
 
 
 def _read_piece(files: ParquetFiles, read: Reader[T], piece: Piece) -> Iterable[T]:

@@ -41,6 +41,7 @@ _FASTER = {
 }
 _SHORT_TEXT = re.compile(r"user|item|trust(er|ee)|source_\d+|target|id|event")
 _LOOPBACK = "127.0.0.1"
+_DAEMON = "hashrec_spark.engine.daemon"
 _JVM_OPTIONS = (
     "-XX:+IgnoreUnrecognizedVMOptions -XX:+UseParallelGC -XX:+UseTransparentHugePages"
     " -XX:-UseG1GC -XX:-UseSerialGC -XX:-UseZGC"  # JAVA_TOOL_OPTIONS may have chosen one
@@ -172,6 +173,8 @@ def _embedded() -> dict[str, str]:
         # The rest is for the Python workers, which live outside the heap.
         "spark.driver.memory": f"{max(1024, psutil.virtual_memory().total * 2 // 5 >> 20)}m",
         "spark.driver.maxResultSize": "0",
+        "spark.task.maxDirectResultSize": "100m",
+        **({"spark.python.daemon.module": _DAEMON} if sys.platform == "linux" else {}),
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.shuffle.partitions": str(2 * cores),
