@@ -118,6 +118,7 @@ def _steps(folder, size):
         "ingest CSV": command("ingest", reading("in.csv") | shop | {"name": "text"}),
         "run": command("run", reading("in.parquet") | shop),
         "update": command("update", reading("today.parquet") | {"input.append": True}),
+        "rollback": lambda: pipeline.models(config({}), "rollback"),
         **{f"recommend with {rule}": with_only({rule: own}) for rule, own in RULES.items()},
         "recommend": with_only({}),
         **{
@@ -132,7 +133,6 @@ def _steps(folder, size):
         "export model": export("served", content="model"),
         "show": lambda: pipeline.show(config({}), ["member-7"]),
         "report": lambda: pipeline.report(config({}), f"{folder}/health.html"),
-        "rollback": lambda: pipeline.models(config({}), "rollback"),
         "evaluate, without ALS": command(
             "evaluate",
             {"evaluate.baselines": "popularity", "evaluate.report": f"{folder}/report.html"},

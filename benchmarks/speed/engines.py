@@ -11,26 +11,22 @@ import os
 import subprocess
 import sys
 from pathlib import Path
-from unittest import mock
 
 import pyarrow.parquet as pq
 
 from benchmarks.speed import common
 from hashrec_spark.evaluation import generated
-from hashrec_spark.io import local_table
 from tests.platform.conftest import ROOT, connect_server, environment
 
 
 def timed(folder):
-    def run(name):
+    def run(name, scheme=""):
         files = {"interactions": "ratings", "trust": "trust"}
-        return common.fresh_run(
-            {f"input.{k}": f"{folder}/{name}-{v}.parquet" for k, v in files.items()}
-        )
+        inputs = {f"input.{k}": f"{folder}/{name}-{v}.parquet" for k, v in files.items()}
+        return common.fresh_run(inputs, scheme)
 
-    with mock.patch.object(local_table, "on_local_disk", return_value=False):
-        run("small")
-        figures = {"connector": run("large")}
+    run("small", common.CONNECTOR)
+    figures = {"connector": run("large", common.CONNECTOR)}
     return figures if "SPARK_REMOTE" in os.environ else figures | {"local tables": run("large")}
 
 

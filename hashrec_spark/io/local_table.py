@@ -21,7 +21,14 @@ from typing import Any, cast
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from deltalake import CommitProperties, DeltaTable, Schema, Transaction, WriterProperties
+from deltalake import (
+    ColumnProperties,
+    CommitProperties,
+    DeltaTable,
+    Schema,
+    Transaction,
+    WriterProperties,
+)
 from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction, create_table_with_add_actions
 from pyspark.sql import DataFrame, SparkSession
@@ -49,6 +56,9 @@ from hashrec_spark.io.table import (
 _PLAIN = re.compile(r"/[\w /.,()+=@~-]+")
 # The library's own retry checks less than Delta's, and would make a new table a second time.
 _ONE_TRY = partial(CommitProperties, max_commit_retries=0)
+_SMALL = WriterProperties(
+    compression="ZSTD", default_column_properties=ColumnProperties(dictionary_enabled=False)
+)
 _linking_devices: set[int] = set()
 
 
@@ -174,9 +184,8 @@ class LocalTable(Table):
         with tempfile.TemporaryDirectory() as folder:
             _write_files(Path(folder), rows)
             changes = pq.read_table(folder)
-        log, small = DeltaTable(self.location), WriterProperties(compression="ZSTD")
-        merge = log.merge(
-            changes, same, "other", "own", writer_properties=small, commit_properties=_ONE_TRY()
+        merge = DeltaTable(self.location).merge(
+            changes, same, "other", "own", writer_properties=_SMALL, commit_properties=_ONE_TRY()
         )
         merge.when_matched_delete(f"other.{GONE}").when_matched_update({**values})
         merge.when_not_matched_insert({**values}, f"NOT other.{GONE}").execute()
