@@ -8,11 +8,13 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from importlib import metadata
 from typing import Any
 
 from hashrec_spark.api.options import FLAGS, require_effect
 from hashrec_spark.config import Config, load_config, parse_assignment
+from hashrec_spark.engine import class_archive
 from hashrec_spark.engine.failures import cause_of
 from hashrec_spark.errors import ConfigError, HashrecError
 from hashrec_spark.progress import to_standard_error
@@ -35,7 +37,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Return on success and raise ``SystemExit`` on failure, as a Databricks wheel task needs."""
     options = _parser().parse_args(arguments)
     try:
-        with to_standard_error():
+        whole_run = options.command in ("run", "demo")
+        with to_standard_error(), class_archive.recording() if whole_run else nullcontext():
             _dispatch(options)
     except KeyboardInterrupt:
         raise SystemExit("hashrec: interrupted") from None

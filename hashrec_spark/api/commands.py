@@ -25,7 +25,8 @@ from hashrec_spark.api import (
 )
 from hashrec_spark.api.run import Run
 from hashrec_spark.config import Config
-from hashrec_spark.engine.session import get_session
+from hashrec_spark.engine.session import get_session, shares_local_disk
+from hashrec_spark.families.warm_up import warm_up
 from hashrec_spark.progress import timed
 from hashrec_spark.warehouse.snapshots import Ingest
 from hashrec_spark.warehouse.upkeep import tend
@@ -55,6 +56,8 @@ def perform(
             rules.inherit(run)
         stages = _stages(command, run)
         preflight.fail_early(command, run, stages, given)
+        if "ingest" in stages and shares_local_disk(run.spark):
+            run.later(warm_up, run.engine)
         for stage in stages:
             with timed(stage, seconds):
                 _STAGES[stage](run, command)

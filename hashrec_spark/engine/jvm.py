@@ -19,18 +19,21 @@ OLDEST_JAVA = 17
 _OWN_JARS = ("io.delta_*.jar", "io.unitycatalog_*.jar")
 
 
-def require_java() -> None:
+def require_java(heap: str) -> str:
+    """Return how it describes itself, which depends on the size of the heap."""
     home = os.environ.get("JAVA_HOME")
     java = shutil.which("java", path=str(Path(home, "bin")) if home else None)
     advice = f"Install a JDK {OLDEST_JAVA} or later, and put it on PATH or in JAVA_HOME."
     if java is None:
         raise SetupError(f"Java was not found{f' in JAVA_HOME ({home})' if home else ''}. {advice}")
-    answer = subprocess.run([java, "-version"], capture_output=True, text=True, check=False)
+    command = [java, f"-Xmx{heap}", "-version"]
+    answer = subprocess.run(command, capture_output=True, text=True, check=False)
     found = re.search(r'version "(?:1\.)?(\d+)', answer.stderr)
     if found is None:
         raise SetupError(f"{java} does not run. {advice}")
     if int(found[1]) < OLDEST_JAVA:
         raise SetupError(f"Java {found[1]} is too old. {advice}")
+    return answer.stderr[found.start() :]
 
 
 def version_of(distribution: str) -> str:
@@ -75,11 +78,15 @@ def delta_jars() -> list[Path]:
     return sorted(jar for pattern in _OWN_JARS for jar in folder.glob(pattern))
 
 
-def _resolve(package: str, scratch: Path) -> None:
+def spark_home() -> Path:
     from pyspark.find_spark_home import _find_spark_home
 
+    return Path(_find_spark_home())
+
+
+def _resolve(package: str, scratch: Path) -> None:
     (scratch / "empty.py").touch()
-    submit = Path(_find_spark_home(), "bin", "spark-submit")
+    submit = spark_home() / "bin" / "spark-submit"
     answer = subprocess.run(
         [submit, "--packages", package, "--conf", f"spark.jars.ivy={scratch}", "empty.py"],
         cwd=scratch,

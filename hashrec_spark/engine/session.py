@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import psutil
 
-from hashrec_spark.engine import jvm
+from hashrec_spark.engine import class_archive, jvm
 from hashrec_spark.errors import SetupError
 
 if TYPE_CHECKING:
@@ -157,7 +157,11 @@ def _submitted() -> dict[str, str]:
 
 
 def _embedded() -> dict[str, str]:
-    jvm.require_java()
+    # The rest is for the Python workers, which live outside the heap.
+    heap = f"{max(1024, psutil.virtual_memory().total * 2 // 5 >> 20)}m"
+    java, jars = jvm.require_java(heap), jvm.delta_jars()
+    archive = class_archive.jvm_option(java, [*jars, jvm.spark_home() / "jars"])
+    options = f"{_JVM_OPTIONS} {archive}"
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     os.environ["SPARK_LOCAL_IP"] = _LOOPBACK
     os.environ["PYSPARK_PYTHON"] = sys.executable
@@ -168,10 +172,9 @@ def _embedded() -> dict[str, str]:
         "spark.app.name": "hashrec",
         "spark.driver.bindAddress": _LOOPBACK,
         "spark.driver.host": _LOOPBACK,
-        "spark.driver.extraClassPath": os.pathsep.join(map(str, jvm.delta_jars())),
-        "spark.driver.extraJavaOptions": f"-Dlog4j2.configurationFile={logging} {_JVM_OPTIONS}",
-        # The rest is for the Python workers, which live outside the heap.
-        "spark.driver.memory": f"{max(1024, psutil.virtual_memory().total * 2 // 5 >> 20)}m",
+        "spark.driver.extraClassPath": os.pathsep.join(map(str, jars)),
+        "spark.driver.extraJavaOptions": f"-Dlog4j2.configurationFile={logging} {options}",
+        "spark.driver.memory": heap,
         "spark.driver.maxResultSize": "0",
         "spark.task.maxDirectResultSize": "100m",
         **({"spark.python.daemon.module": _DAEMON} if sys.platform == "linux" else {}),
@@ -180,6 +183,7 @@ def _embedded() -> dict[str, str]:
         "spark.sql.shuffle.partitions": str(2 * cores),
         "spark.sql.sources.parallelPartitionDiscovery.parallelism": str(2 * cores),
         "spark.sql.session.timeZone": "UTC",
+        "spark.sql.icu.caseMappings.enabled": "false",  # its first use takes seconds
         # As in Spark 4. Spark 3.5 would refuse a date before 1582.
         **{
             f"spark.sql.parquet.{kind}RebaseModeIn{use}": "CORRECTED"

@@ -63,7 +63,7 @@ def test_a_missing_or_old_java_is_one_line(tmp_path, monkeypatch, version, messa
         (tmp_path / "bin/java").chmod(0o755)
     monkeypatch.setenv("JAVA_HOME", str(tmp_path))
     with pytest.raises(SetupError, match=f"^{message}.*Install a JDK 17"):
-        jvm.require_java()
+        jvm.require_java("1g")
 
 
 def test_a_missing_extra_says_what_to_install():

@@ -41,6 +41,7 @@ def to_number(cell: str, kind: str, mark: str | None, where: str) -> Column:
     either = {",": as_decimal, ".": as_grouped}.get(mark or "", "NULL")
     spaced = " OR ".join(f"contains({cell}, '{space}')" for space in spelling.SPACES)
     # Java would read "5d" and "5f" as 5, so the last character must be no letter.
+    # A header reaches the last two branches, where `lower` would load ICU for seconds.
     return F.expr(f"""try_cast(CASE
         WHEN octet_length({cell}) > 4 AND ({spaced}) AND {cell} RLIKE r'{spelling.SPACE_GROUPED}'
             THEN translate({cell}, ',{spelling.SPACES}', '.')
@@ -51,8 +52,8 @@ def to_number(cell: str, kind: str, mark: str | None, where: str) -> Column:
         WHEN {mark == ","} AND {cell} RLIKE r'{spelling.POINT_GROUPED}' THEN {as_decimal}
         WHEN startswith({cell}, '\u2212') THEN translate({cell}, '\u2212', '-')
         WHEN substring({cell}, -1, 1) <= '9' THEN {cell}
-        WHEN lower({cell}) = 'true' THEN '1'
-        WHEN lower({cell}) = 'false' THEN '0' END AS double)""")
+        WHEN {cell} RLIKE r'(?i)^true\\z' THEN '1'
+        WHEN {cell} RLIKE r'(?i)^false\\z' THEN '0' END AS double)""")
 
 
 def to_time(cell: str, kind: str, patterns: Sequence[str], where: str) -> Column:
