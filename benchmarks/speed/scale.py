@@ -52,4 +52,4 @@ def peaks(root=None):
 def _kind(process):
     if process.name() == "java":
         return "jvm"
-    return "worker" if "pyspark.daemon" in process.cmdline() else "driver"
+    return "worker" if any(own.endswith(".daemon") for own in process.cmdline()) else "driver"
