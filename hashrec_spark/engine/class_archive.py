@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
+from typing import Any, cast
 
 import psutil
 from platformdirs import user_cache_path
@@ -34,7 +35,7 @@ def jvm_option(java: str, jars: list[Path]) -> str:
     if (wanted := _to_make.get(None)) is None or "sharing" not in java:
         return ""
     wanted.append(archive)
-    return f"{_RECORD} -Xlog:cds*=off -XX:+DisplayVMOutputToStderr"
+    return f"{_RECORD} -Xlog:cds*=off"
 
 
 @contextmanager
@@ -53,8 +54,12 @@ def recording() -> Iterator[None]:
 
 
 def _dump(jvm: psutil.Process, archive: Path) -> None:
+    from pyspark import SparkContext
+
     archive.touch(exist_ok=False)  # while it is empty, no other run tries the same
     log.info("Archiving Spark's classes, so that it starts faster (once)")
+    java = cast("Any", SparkContext._jvm).java  # which would announce the dump on standard output
+    java.lang.System.setOut(java.io.PrintStream(java.io.ByteArrayOutputStream()))
     with tempfile.TemporaryDirectory(dir=archive.parent) as folder:
         made, jcmd = Path(folder, archive.name), Path(jvm.exe()).with_name("jcmd")
         command = [str(jcmd), str(jvm.pid), "VM.cds", "dynamic_dump", f'"{made}"']
