@@ -13,6 +13,7 @@ from hashrec_spark.engine.base import Reader
 from hashrec_spark.engine.tasks import cut_task_overhead
 
 SCHEMA = "blob binary"
+_WAITING_BYTES = 2**28
 
 
 def map_batches(
@@ -69,5 +70,13 @@ def _renamed(
 
 
 def _pickled(read: Reader[Any], batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """The values wait for the end of the input, if they can. Linux may stall a connection for good
+    when one side writes a lot while its own receive buffer overflows."""
+    waiting: list[pa.RecordBatch] = []
+    size = 0
     for value in read(iter(batches)):
-        yield pa.RecordBatch.from_pydict({"blob": [dumps(value)]})
+        waiting.append(pa.RecordBatch.from_pydict({"blob": [dumps(value)]}))
+        if (size := size + waiting[-1].nbytes) > _WAITING_BYTES:
+            yield from waiting
+            waiting, size = [], 0
+    yield from waiting
