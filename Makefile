@@ -8,7 +8,7 @@ demo: $(VENV)/.ready
 	@$(BIN)/hashrec demo
 
 test: $(VENV)/.ready
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile
+	$(BIN)/pytest
 
 lint: $(VENV)/.ready
 	$(BIN)/ruff check .

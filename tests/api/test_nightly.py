@@ -1,6 +1,7 @@
 import json
 
 import pandas as pd
+import pytest
 from pyspark.sql import functions as F
 
 from hashrec_spark.evaluation import generated
@@ -44,6 +45,7 @@ def test_an_update_from_part_of_the_history_is_refused(first_night, second_night
     assert second_night.registry().records == first_night.registry().records
 
 
+@pytest.mark.slow
 def test_a_filtered_subset_needs_no_inputs_survives_vacuum_and_is_not_published(
     first_night, second_night
 ):
@@ -115,6 +117,7 @@ def test_an_update_keeps_the_rules_until_they_are_dropped(first_night, second_ni
     assert top in set(site.current().item)
 
 
+@pytest.mark.slow
 def test_a_tensor_is_updated_and_gives_similar_targets(site):
     tags = generated.tags(SIZE._replace(ratings=3000), 20).to_pandas()
     given = "--sources", "user,item", "--target", "tag"

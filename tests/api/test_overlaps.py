@@ -36,6 +36,7 @@ def newcomer(site, user):
     return "--interactions", site.write(f"{user}.csv", rows), "--append"
 
 
+@pytest.mark.slow
 def test_a_user_who_is_forgotten_during_training_is_not_kept(second_night, after):
     site = second_night
     after(Model, "fit", lambda: site("forget", "--user", 7))
@@ -43,6 +44,7 @@ def test_a_user_who_is_forgotten_during_training_is_not_kept(second_night, after
     assert not site.holding(7)
 
 
+@pytest.mark.slow
 def test_a_user_who_is_forgotten_as_lists_are_published_is_neither_shown_nor_exported(
     second_night, after
 ):

@@ -65,6 +65,7 @@ def test_items_that_come_ever_nearer_do_not_overflow_the_buffer():
     assert distances[0].tolist() == [1] * 20 + [2] * 10
 
 
+@pytest.mark.slow
 def test_the_scan_is_the_same_on_a_cpu_without_avx2(tmp_path):
     program = "from tests.kernels.test_topk import *; check_scan(1, 100, 900, 10, 2, 16, 1000)"
     plain = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}

@@ -134,6 +134,7 @@ def test_threads_get_what_one_thread_gets(shop, served):
         assert list(pool.map(served.explain, histories)) == list(map(served.explain, histories))
 
 
+@pytest.mark.slow
 def test_it_runs_with_neither_pyspark_nor_java(exported, served):
     code = (
         "import sys; sys.modules.update(pyspark=None, py4j=None, delta=None, deltalake=None)\n"

@@ -85,6 +85,7 @@ def test_rows_are_deleted_by_digest_and_the_log_names_no_id(spark, tmp_path, kin
     assert not [commit for commit in commits if texts[0] in commit.read_text()]
 
 
+@pytest.mark.slow
 def test_processes_that_race_for_each_number_leave_one_row_of_it(tmp_path):
     program = (
         "import sys, pyarrow as pa\n"
@@ -174,6 +175,7 @@ def test_a_table_whose_files_are_not_its_rows_goes_through_spark(spark, tmp_path
     assert sorted(row.id for row in table_at(spark, str(tmp_path)).read().collect()) == [0, 1]
 
 
+@pytest.mark.slow
 def test_odd_paths_partitions_clones_and_types_keep_their_rows(spark, tmp_path):
     rows = spark.createDataFrame([(1, "a/b", Vectors.dense(1.0))], ["id", "shop", "features"])
     writer = rows.drop("features").write.format("delta")

@@ -144,6 +144,7 @@ def test_every_family_has_a_config():
         ("movielens", "ml-latest-small", 100_836, None, None),
     ],
 )
+@pytest.mark.slow
 def test_published_counts(spark, real_data, dataset, path, rows, links, self_links):
     plan = preset_plan(spark, InputSettings(dataset=dataset, path=str(real_data / path)))
     assert check(plan.interactions.allowing(0)).tally.rows == rows
