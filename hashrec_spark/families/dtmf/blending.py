@@ -16,7 +16,7 @@ from hashrec_spark.core.signals import Users
 from hashrec_spark.engine.base import Blocks, Engine, Shared, one_thread
 from hashrec_spark.engine.packing import Block
 from hashrec_spark.engine.sharded import Sharded
-from hashrec_spark.families.data import TRUST, liked, traits_of
+from hashrec_spark.families.data import traits_of
 from hashrec_spark.families.dtmf.item_tables import Visible
 from hashrec_spark.families.dtmf.trustees import Choices
 from hashrec_spark.kernels.features import Network
@@ -29,9 +29,7 @@ def sample(visible: Visible, factors: Sharded, choices: Choices | None, block: B
     rows = np.flatnonzero(examples)
     indexes, held = rows + block.span.start, held[history.entries.places_of(rows)[1]]
     before, after = (history.take(rows).where(own) for own in (~held, held))
-    voters = Csr.empty(len(rows)), Csr.empty(0)
-    if choices:
-        voters = choices.compact_votes(liked(block.part(TRUST).take(rows)))
+    voters = choices.voters(block, rows) if choices else (Csr.empty(len(rows)), Csr.empty(0))
     users = Users(before, factors.take(indexes), traits_of(block).take(rows), *voters)
     chosen = reading.preferences(reading.merged(after), None)
     gains = np.ones_like(chosen.values) if reading.counts else chosen.values / reading.mean

@@ -15,7 +15,7 @@ from hashrec_spark.engine.base import Shared
 from hashrec_spark.engine.packing import Block, Span
 from hashrec_spark.engine.sharded import Sharded
 from hashrec_spark.families.base import CODES, LIKES, Parameters
-from hashrec_spark.families.data import TRUST, Data, history_of, liked, traits_of
+from hashrec_spark.families.data import TRUST, Data, history_of, traits_of
 from hashrec_spark.families.dtmf import trustees
 from hashrec_spark.families.dtmf.item_side import item_side, reading_of
 from hashrec_spark.families.dtmf.item_tables import Visible
@@ -75,7 +75,7 @@ class _Blended:
             self._last.clear()
             voters = Csr.empty(span.size), Csr.empty(0)
             if self.choices:
-                voters = self.choices.votes(liked(block.part(TRUST)))
+                voters = self.choices.voters(block, np.arange(span.size))
             self._last[span] = self.factors.slice(span.start, span.stop).copy(), *voters
         return self._last[span]
 

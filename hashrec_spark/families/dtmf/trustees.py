@@ -50,20 +50,19 @@ class Choices(NamedTuple):
 
     def votes(self, links: Csr) -> tuple[Csr, Csr]:
         """Each truster's weights for the rows of a table of choices, and that table."""
-        lists, places = self.items.gather(links.columns)
-        items, ends = np.array(lists.flatten()), np.array(lists.offsets)
-        table = Csr(ends - ends[0], items, np.ones(len(items), np.float32))
-        links = links._replace(columns=places).where(table.lengths[places] > 0)
+        needed, places = np.unique(links.columns, return_inverse=True)
+        lists = self.items.take(needed)
+        items = np.array(lists.flatten())
+        table = Csr(np.array(lists.offsets), items, np.ones(len(items), np.float32))
+        links = links._replace(columns=places.astype(np.int32)).where(table.lengths[places] > 0)
         # Many trustees say more than few, but not in proportion.
         totals = np.bincount(links.rows, links.values, len(links.lengths))[links.rows]
         weights = links.values / (totals / np.sqrt(links.lengths[links.rows]))
         return links._replace(values=weights.astype(np.float32)), table
 
-    def compact_votes(self, links: Csr) -> tuple[Csr, Csr]:
-        """The same, with no row in the table that no truster has."""
-        voters, table = self.votes(links)
-        needed, places = np.unique(voters.columns, return_inverse=True)
-        return voters._replace(columns=places.astype(np.int32)), table.take(needed)
+    def voters(self, block: Block, rows: Array) -> tuple[Csr, Csr]:
+        """The same for some users of a block."""
+        return self.votes(liked(block.part(TRUST).take(rows)))
 
     def vote(self, popularity: Array) -> float:
         return max(_VOTE_IN_USERS * len(self.items) / float(popularity.max() + 1), _LEAST_VOTE)
@@ -116,7 +115,7 @@ class _Plug:
     def queries(self, block: Block, keys: Array) -> _Users:
         vectors = self.nearest.queries(block, keys)
         links = liked(block.part(TRUST).take(keys[0] - block.span.start))
-        voters, table = self.choices.compact_votes(links.where(~vectors.known[links.rows]))
+        voters, table = self.choices.votes(links.where(~vectors.known[links.rows]))
         padded = np.full((len(table.lengths), CHOICES), -1, np.int32)
         padded[np.arange(CHOICES) < table.lengths[:, None]] = table.columns
         return _Users(vectors, voters, padded)
