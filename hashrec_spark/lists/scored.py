@@ -55,9 +55,9 @@ class Scored:
         also: Array | None = None,
     ) -> Candidates:
         offered = queries.entries.where(catalogue[queries.entries.columns])
-        offered = offered.where(~_within(offered, excluded))
+        offered = offered.where(~within(offered, excluded))
         kept = _places(offered) < depth
-        offered = offered.where(kept if also is None else kept | _within(offered, as_rows(also)))
+        offered = offered.where(kept if also is None else kept | within(offered, as_rows(also)))
         shape = len(queries), offered.lengths.max(initial=1)
         items, scores = np.full(shape, -1, np.int32), np.zeros(shape, np.float32)
         at = offered.rows, _places(offered)
@@ -80,5 +80,5 @@ def _places(entries: Csr) -> Array:
     return np.asarray(np.arange(len(entries.columns)) - entries.indptr[entries.rows])
 
 
-def _within(entries: Csr, others: Csr) -> Array:
+def within(entries: Csr, others: Csr) -> Array:
     return np.isin(*(own.rows.astype(np.int64) << 32 | own.columns for own in (entries, others)))

@@ -20,6 +20,7 @@ from hashrec_spark.families.dtmf.survey import FIRST_DATE
 from hashrec_spark.kernels.grouping import Merge, group
 from hashrec_spark.layout import USER
 from hashrec_spark.lists.rules import as_tables, indexes_of, values_of
+from hashrec_spark.lists.scored import within
 
 FEWEST_USERS = 5
 """A smaller segment has no list, which would show what one person did."""
@@ -123,18 +124,13 @@ class _Tally:
         ages = np.maximum(self.now - history.times, 0) / self.half_life
         keys, weights = [history.entries.rows, history.items], np.exp2(-ages) + _LEAST
         latest = group(block.span.size, keys, weights.astype("f4"), history.times, Merge.LATEST)
-        latest = latest.where(_among(latest, liked(block.part(INTERACTIONS), self.positive_above)))
+        latest = latest.where(within(latest, liked(block.part(INTERACTIONS), self.positive_above)))
         members = self.segments[block.span].load(keep=False)
         entries = latest.take(members.rows)
         segments, merits = _sums(members.columns[entries.rows], entries.columns, entries.values)
         for number in np.unique(segments % self.blocks):
             own = np.flatnonzero(segments % self.blocks == number)
             yield int(number), (block.span.start, Trends(segments[own], merits.take(own)))
-
-
-def _among(entries: Csr, others: Csr) -> Array:
-    pairs = (own.rows.astype(np.int64) << 32 | own.columns for own in (entries, others))
-    return np.isin(next(pairs), next(pairs), assume_unique=True)
 
 
 def _summed(_: int, pieces: list[tuple[int, Trends]]) -> Trends:
