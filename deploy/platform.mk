@@ -25,7 +25,9 @@ pex: $(VENV)/.ready
 	PYTHON=$(BIN)/python deploy/pack.sh
 
 # uv finds each Python or fetches it. A pyenv shim answers only if PYENV_VERSION names it.
+# A cache would keep 1.4 GB for each build of pyspark.
 $(VENV)-%/.ready: deploy/stacks/%.txt pyproject.toml $(VENV)/.ready
 	PYENV_VERSION=$(PYTHON_$*) $(BIN)/uv venv --quiet --clear --python $(PYTHON_$*) $(@D)
-	$(BIN)/uv pip install --quiet --python $(@D) --requirements $< --group dev --editable '.[spark]'
+	$(BIN)/uv pip install --quiet --no-cache --python $(@D) --requirements $< --group dev \
+		--editable '.[spark]'
 	@touch $@

@@ -45,6 +45,8 @@ def submit(cluster, job, *arguments, kill_when=None, settings=BOTH_AT_ONCE):
             wait_for(lambda: kill_when(log.read_text(), history()), driver, log)
             cluster.kill_an_executor()
         assert driver.wait(600) == 0, log.read_text()[-6000:]
+    for copy in folder.glob("worker-*/app-*/*/hashrec.pex"):  # each executor was sent its own
+        copy.unlink()
     return history()
 
 

@@ -11,7 +11,8 @@ import pytest
 
 from tests.platform.conftest import ROOT, environment, run
 
-UV = [sys.executable, "-m", "uv", "--quiet"]
+# A cache would keep 1.4 GB for each build of pyspark.
+UV = [sys.executable, "-m", "uv", "--quiet", "--no-cache"]
 
 
 @pytest.fixture(scope="module")
