@@ -1,14 +1,17 @@
 """The array shapes that every layer shares. Importing this compiles nothing."""
 
+import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
+T = TypeVar("T")
 
 NO_TIME = np.iinfo(np.int64).min
+_LINE = 64  # bytes
 
 
 class Csr(NamedTuple):
@@ -69,6 +72,21 @@ class Csr(NamedTuple):
         lengths = self.indptr[rows + 1] - self.indptr[rows]
         indptr = np.concatenate(([0], np.cumsum(lengths)))
         return indptr, np.arange(indptr[-1]) + np.repeat(self.indptr[rows] - indptr[:-1], lengths)
+
+
+def aligned(shape: tuple[int, ...], kind: DTypeLike) -> Array:
+    """Zeros that start at a cache line. Otherwise a row of factors would lie in three, not two."""
+    room = np.zeros(math.prod(shape) * np.dtype(kind).itemsize + _LINE, np.uint8)
+    return room[-room.ctypes.data % _LINE :][: len(room) - _LINE].view(kind).reshape(shape)
+
+
+def realigned(value: T) -> T:
+    """A copy that is ``aligned`` of a table that is not. Anything else stays as it is."""
+    if not (isinstance(value, np.ndarray) and value.ndim == 2 and value.ctypes.data % _LINE):
+        return value
+    copy = aligned(value.shape, value.dtype)
+    copy[:] = value
+    return cast(T, copy)
 
 
 def to_half(values: Array) -> Array:

@@ -44,7 +44,7 @@ class Sample(NamedTuple):
     @property
     def repeats(self) -> Array:
         """For each entry of ``chosen``, whether the user had it already."""
-        return np.isin(_keys(self.chosen), _keys(self.seen))
+        return _places(self.seen, _keys(self.chosen)) >= 0
 
 
 class _Offer(NamedTuple):
@@ -166,8 +166,14 @@ def _keys(entries: Csr) -> Array:
     return np.asarray(entries.rows.astype(np.int64) << 32 | entries.columns)
 
 
-def _gains(chosen: Csr, items: Array) -> Array:
-    """The value that each row of ``chosen``, which is sorted, has for each of its items, or 0."""
-    keys, wanted = np.append(_keys(chosen), 2**62), np.arange(len(items))[:, None] << 32 | items
+def _places(entries: Csr, wanted: Array) -> Array:
+    """Where sorted entries have these keys, or -1."""
+    keys = np.append(_keys(entries), 2**62)
     places = np.searchsorted(keys, wanted)
-    return np.where(keys[places] == wanted, np.append(chosen.values, 0)[places], 0)
+    return np.where(keys[places] == wanted, places, -1)
+
+
+def _gains(chosen: Csr, items: Array) -> Array:
+    """The value that each row of ``chosen`` has for each of its items, or 0."""
+    wanted = np.arange(len(items))[:, None] << 32 | items
+    return np.asarray(np.append(chosen.values, 0)[_places(chosen, wanted)])

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from hashrec_spark.arrays import Array, Csr
+from hashrec_spark.arrays import Array, Csr, realigned
 from hashrec_spark.core.alike import Alike, Items
 from hashrec_spark.core.blend import Blend
 from hashrec_spark.core.candidates import Queries, Scorer
@@ -55,7 +55,7 @@ class ItemSide:
 
     @cached_property
     def signals(self) -> Signals:
-        items = self.arrays["hashes"], self.arrays["codes"], self.arrays["factors"]
+        items = self.arrays["hashes"], self.arrays["codes"], realigned(self.arrays["factors"])
         tables = ItemTables.of(within(self.arrays, TABLES))
         now, span = self.details["clock"]
         return Signals(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hashrec_spark.arrays import Array, Csr, from_half
+from hashrec_spark.arrays import Array, Csr, aligned, from_half, realigned
 from hashrec_spark.core.history import History
 from hashrec_spark.core.item_tables import ItemTables
 from hashrec_spark.core.reading import Reading
@@ -18,7 +18,7 @@ from hashrec_spark.kernels import asking, features, signals, timeline, topk
 from hashrec_spark.kernels.bits import pack
 from hashrec_spark.kernels.columns import INVERSE_LENGTH, LOG_LENGTH, NEW, POPULARITY, TREND
 from hashrec_spark.kernels.embedding import Embedding
-from hashrec_spark.kernels.lanes import aligned, width
+from hashrec_spark.kernels.lanes import width
 from hashrec_spark.kernels.signals import GROUP, NEIGHBOURS, NEXT, SUMS, Lookup
 
 _EVENTS = 1500  # of a user's latest
@@ -129,7 +129,7 @@ class Signals:
         )
         found[:, LOG_LENGTH] = np.log2(lengths + 1e-3)
         np.divide(1, lengths, out=found[:, INVERSE_LENGTH], where=lengths > 1e-6)
-        return found
+        return realigned(found)
 
     @cached_property
     def gram(self) -> Array:

@@ -12,6 +12,7 @@ import pyarrow as pa
 from pyspark import RDD, Broadcast, StorageLevel
 from pyspark.sql import DataFrame, SparkSession
 
+from hashrec_spark.arrays import realigned
 from hashrec_spark.engine import blobs
 from hashrec_spark.engine.base import Blocks, Engine, Held, Labels, R, Reader, Shared, T
 from hashrec_spark.engine.session import unmeasured
@@ -106,7 +107,9 @@ class _Broadcast(Shared[T]):
 
     def load(self, keep: bool = True) -> T:
         value = self._broadcast.value
-        if not keep and self._on_disk:
+        if keep:
+            value = self._broadcast._value = realigned(value)
+        elif self._on_disk:
             vars(self._broadcast).pop("_value", None)
         return value
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hashrec_spark.arrays import Array
+from hashrec_spark.arrays import Array, aligned
 from hashrec_spark.engine.base import Blocks, Span, T
 from hashrec_spark.engine.sharded import Key, Resident, ShardBuilder, Sharded, blank_of, joined
 from hashrec_spark.engine.tasks import Beside
@@ -109,10 +109,7 @@ class _Brought(Sharded):
         indexes = np.concatenate([np.empty(0, np.int32), *(piece[0] for piece in pieces)])
         if not isinstance(self.blank, np.ndarray):
             return indexes, joined([self.blank, *(piece[1] for piece in pieces)])
-        table, stop = (
-            np.empty((len(indexes), *self.blank.shape[1:]), self.blank.dtype),
-            len(indexes),
-        )
+        table, stop = aligned((len(indexes), *self.blank.shape[1:]), self.blank.dtype), len(indexes)
         while pieces:  # each is freed as it is copied, since together they may fill a worker
             rows = pieces.pop()[1]
             table[stop - len(rows) : stop] = rows

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hashrec_spark.arrays import Array, Csr
+from hashrec_spark.arrays import Array, Csr, aligned
 from hashrec_spark.engine.base import Engine, Shared, Span
 from hashrec_spark.engine.tasks import Beside
 
@@ -176,4 +176,6 @@ def blank_of(rows: Any) -> Any:
 def joined(parts: list[Any]) -> Any:
     if len(parts) == 1:
         return parts[0]
-    return np.concatenate(parts) if isinstance(parts[0], np.ndarray) else pa.concat_arrays(parts)
+    if not isinstance(first := parts[0], np.ndarray):
+        return pa.concat_arrays(parts)
+    return np.concatenate(parts, out=aligned((sum(map(len, parts)), *first.shape[1:]), first.dtype))

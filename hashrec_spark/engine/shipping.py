@@ -19,6 +19,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
+from hashrec_spark.arrays import realigned
 from hashrec_spark.engine.base import Shared, T
 from hashrec_spark.engine.tasks import Row, Task, cut_task_overhead, referred
 
@@ -42,7 +43,7 @@ class Pickled(Shared[T]):
 
     @cached_property
     def _value(self) -> Any:
-        return pickle.loads(self.blob)
+        return realigned(pickle.loads(self.blob))
 
     def load(self, keep: bool = True) -> T:
         value: T = self._value if keep or not self.blob else pickle.loads(self.blob)

@@ -101,7 +101,7 @@ def _build(plan: _Plan, part: int, pieces: list[Any]) -> list[Csr]:
         marks = [np.unpackbits(marks, count=len(entries.columns)) for _, entries, marks in own]
         places = np.flatnonzero(np.concatenate(marks)).astype(np.int32)
         order, indptr = split(histories.columns[places] - np.int32(start), stop - start)
-        anchors = Anchors(indptr, histories.rows[places][order], places[order])
+        anchors = Anchors(indptr, histories.rows.take(places).take(order), places.take(order))
         weights = np.maximum(histories.lengths, 1).astype(np.float32) ** -recipe.by_length
         scales = popularity**-recipe.by_column * listed
         rows = pair_rows(anchors, histories, weights, scales, widths[start:stop], recipe.ordered)

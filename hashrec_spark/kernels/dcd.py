@@ -5,10 +5,11 @@ import numpy as np
 from hashrec_spark.arrays import Array
 from hashrec_spark.kernels.bits import distances, popcount, unpack
 from hashrec_spark.kernels.jit import jit
-from hashrec_spark.kernels.lanes import load, negate_where_set, store, total, width, zeros
+from hashrec_spark.kernels.lanes import load, negate_where_set, prefetch, store, total, width, zeros
 from hashrec_spark.kernels.terms import Term, padded
 
-_LANES = 16
+_LANES, _AHEAD = 16, 16
+_U = np.uint64  # an unsigned index is not checked for being negative
 _SIZE = width(_LANES)
 
 
@@ -46,20 +47,22 @@ def _descend(
     inverted = np.zeros((2 * words, stride), np.uint32)
     loss = 0.0
     for row in range(len(codes)):
-        size, weight_sum = 0, np.float32(0)
+        size, weight_sum, reach, widening = 0, np.float32(0), np.float32(0), np.float32(0)
         for indptr, columns, values, other, coefficients in terms:
+            base, slope, last = coefficients[0, 0], coefficients[0, 1], len(columns) - 1
+            pull_base, pull_slope = coefficients[1, 0], coefficients[1, 1]
             for entry in range(indptr[row], indptr[row + 1]):
-                differing = 0
+                differing, value, at = 0, values[_U(entry)], _U(size)
+                prefetch(other, np.int64(columns[_U(min(entry + _AHEAD, last))]) * words)
                 for w in range(words):
-                    word = other[columns[entry], w]
+                    word = other[_U(columns[_U(entry)]), w]
                     differing += popcount(word ^ codes[row, w])
-                    inverted[2 * w, size] = ~word
-                    inverted[2 * w + 1, size] = ~word >> np.uint64(32)
+                    inverted[2 * w, at], inverted[2 * w + 1, at] = ~word, ~word >> _U(32)
                 s = np.float32(bits - 2 * differing)
-                weight = coefficients[0, 0] + coefficients[0, 1] * values[entry]
-                pull = coefficients[1, 0] + coefficients[1, 1] * values[entry]
-                weights[size], residuals[size] = weight, pull - weight * s
+                weight, pull = base + slope * value, pull_base + pull_slope * value
+                weights[at], residuals[at] = weight, pull - weight * s
                 weight_sum += weight
+                reach, widening = reach + abs(pull - weight * s), widening + 2 * abs(weight)
                 loss += (weight * s - 2.0 * pull) * s
                 size += 1
         store(residuals, size, zeros(_SIZE))
@@ -72,20 +75,19 @@ def _descend(
         for turn in range(sweeps * bits):
             k = turn % bits
             piece, bit, sign = (k >> 5) * stride, k & 31, signs[row, k]
-            sums = zeros(_SIZE)
-            for at in range(0, size, _LANES):
-                sums = sums + negate_where_set(
-                    load(residuals, at, _SIZE), inverted, piece + at, bit
-                )
-            update = (
-                total(sums) + linear[own, k] - products[row, k] + sign * (weight_sum + gram[k, k])
-            )
+            update = linear[own, k] - products[row, k] + sign * (weight_sum + gram[k, k])
+            if update * sign <= reach:  # else all the residuals together could not turn the bit
+                sums = zeros(_SIZE)
+                for at in range(0, size, _LANES):
+                    own_residuals = load(residuals, at, _SIZE)
+                    sums = sums + negate_where_set(own_residuals, inverted, piece + at, bit)
+                update += total(sums)
             settled += 1
             if update * sign < 0:
-                settled = 1
+                settled, reach = 1, reach + widening
                 loss -= 4.0 * abs(update)
                 signs[row, k] = -sign
-                codes[row, k >> 6] ^= np.uint64(1) << np.uint64(k & 63)
+                codes[row, k >> 6] ^= _U(1) << _U(k & 63)
                 twice = np.float32(2) * sign
                 for at in range(0, size, _LANES):
                     moved = negate_where_set(load(weights, at, _SIZE), inverted, piece + at, bit)

@@ -35,9 +35,15 @@ def jit(function: Kernel) -> Kernel:
     return cast(Kernel, _Kernel(function))
 
 
+def jit_in_place(function: Kernel) -> Kernel:
+    """``jit`` for a kernel that makes no array. It counts no references to those that it is given,
+    which a loop over a tuple of arrays would otherwise do on every turn, with atomic operations."""
+    return cast(Kernel, _Kernel(function, _nrt=False))
+
+
 class _Kernel(registry.CPUDispatcher):  # type: ignore[misc]
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function, locals={}, targetoptions=dict(_OPTIONS))
+    def __init__(self, function: Callable[..., Any], **options: bool) -> None:
+        super().__init__(function, locals={}, targetoptions=_OPTIONS | options)
         self.cache = self._cache = Cache(function)
 
     def __reduce__(self) -> str:

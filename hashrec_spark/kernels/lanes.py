@@ -5,29 +5,25 @@ instead, which it splits to suit the CPU. A width is passed as a tuple of that l
 known when compiling. Arrays are C-contiguous, and addressed by flat offset without checks.
 """
 
-import math
 import operator
+from collections.abc import Iterable
+from functools import partial, reduce
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, models, overload, register_model
 
-from hashrec_spark.arrays import Array
-
 I32, F32 = ir.IntType(32), ir.FloatType()
 Width = tuple[int, ...]
+FOLD = 8
+# Neighbours are added twice within each half of a vector, as CPUs prefer, and then the halves.
+_NEIGHBOURS = (0, 2, 8, 10, 4, 6, 12, 14), (1, 3, 9, 11, 5, 7, 13, 15)
+_HALVINGS = _NEIGHBOURS, _NEIGHBOURS, ((0, 1, 2, 3, 8, 9, 10, 11), (4, 5, 6, 7, 12, 13, 14, 15))
 
 
 def width(lanes: int) -> Width:
     return (0,) * lanes
-
-
-def aligned(shape: tuple[int, ...], kind: type[np.generic]) -> Array:
-    """Zeros that start at a cache line. Unaligned, many vectors would straddle two lines."""
-    room = np.zeros(math.prod(shape) * np.dtype(kind).itemsize + 64, np.uint8)
-    return room[-room.ctypes.data % 64 :][: len(room) - 64].view(kind).reshape(shape)
 
 
 class Lanes(types.Type):
@@ -124,6 +120,44 @@ def total(_: Any, lanes: Any) -> Any:
         return result
 
     return types.float32(lanes), emit
+
+
+def _picked(builder: Any, left: Any, right: Any, places: Iterable[int]) -> Any:
+    places = list(places)
+    return builder.shuffle_vector(left, right, ir.Constant(ir.VectorType(I32, len(places)), places))
+
+
+@intrinsic
+def folded(_: Any, lanes: Any) -> Any:
+    """``FOLD`` lanes with the same total. The rest of a sum is slow, so leave it to ``totals``."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        count, blank = lanes.count, ir.Constant(args[0].type, None)
+        parts = [
+            _picked(builder, args[0], blank, (min(start + lane, count) for lane in range(FOLD)))
+            for start in range(0, count, FOLD)
+        ]
+        add = partial(builder.fadd, flags=["contract"])
+        return reduce(add, (reduce(add, own) for own in (parts[::2], parts[1::2]) if own))
+
+    return Lanes(FOLD)(lanes), emit
+
+
+@intrinsic
+def totals(_: Any, array: Any, offset: Any) -> Any:
+    """The totals of ``FOLD`` runs of ``FOLD`` floats each."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        first = address(context, builder, array, args[0], args[1], ir.VectorType(F32, FOLD))
+        rows = [builder.load(builder.gep(first, [I32(row)]), align=4) for row in range(FOLD)]
+        for left, right in _HALVINGS:
+            rows = [
+                builder.fadd(_picked(builder, *pair, left), _picked(builder, *pair, right))
+                for pair in zip(rows[::2], rows[1::2], strict=True)
+            ]
+        return rows[0]
+
+    return Lanes(FOLD)(array, types.intp), emit
 
 
 def _choosing(comparison: str) -> Any:

@@ -4,16 +4,19 @@ from functools import cache
 
 import numpy as np
 
-from hashrec_spark.arrays import Array
-from hashrec_spark.kernels.jit import jit
+from hashrec_spark.arrays import Array, realigned
+from hashrec_spark.kernels.jit import jit_in_place
 from hashrec_spark.kernels.lanes import (
+    FOLD,
     Width,
+    folded,
     load,
     load_paired,
     paired_order,
     prefetch,
     store,
     total,
+    totals,
     width,
 )
 from hashrec_spark.kernels.terms import Term, padded
@@ -44,7 +47,9 @@ def solve(
         factors.take(order, 1),
     )
     gram, linear, ridges, rows = (np.ascontiguousarray(a, np.float32) for a in given)
-    loss = _solve(padded(terms), gram, linear, ridges, rows, steps, float(overshoot), size)
+    scratch = tuple(np.zeros(count, np.float32) for count in (len(size), _RUN, _RUN * FOLD))
+    moving = steps, float(overshoot)
+    loss = _solve(padded(terms), realigned(gram), linear, ridges, rows, *moving, size, scratch)
     factors[:] = rows.take(back, 1)
     return loss
 
@@ -54,7 +59,7 @@ def _orders(count: int) -> tuple[Array, Array]:
     return np.array(paired_order(count)), np.argsort(paired_order(count))
 
 
-@jit
+@jit_in_place
 def _solve(
     terms: tuple[Term, ...],
     gram: Array,
@@ -64,10 +69,10 @@ def _solve(
     steps: int,
     overshoot: float,
     size: Width,
+    scratch: tuple[Array, ...],
 ) -> float:
-    f = len(size)
-    loss = 0.0
-    vector, scales = np.empty(f, np.float32), np.empty(_RUN, np.float32)
+    f, loss = len(size), 0.0
+    vector, scales, partials = scratch
     for row in range(len(factors)):
         x = load(factors, row * f, size)
         pushed = load(linear, min(row, len(linear) - 1) * f, size)
@@ -84,7 +89,7 @@ def _solve(
                 base, slope = coefficients[0, 0], coefficients[0, 1]
                 pull_base, pull_slope = first * coefficients[1, 0], first * coefficients[1, 1]
                 last = len(columns) - 1
-                # In three short loops, no instruction waits long, and the registers suffice.
+                # In short loops, no instruction waits long, and the registers suffice.
                 for start in range(indptr[row], indptr[row + 1], _RUN):
                     run = min(_RUN, indptr[row + 1] - start)
                     for i in range(run):
@@ -92,7 +97,9 @@ def _solve(
                         for line in range(0, f, 32):
                             prefetch(other, ahead + line)
                         y = load_paired(other, np.int64(columns[np.uint64(start + i)]) * f, size)
-                        scales[i] = total(y * direction)
+                        store(partials, i * FOLD, folded(y * direction))
+                    for i in range(0, run, FOLD):
+                        store(scales, i, totals(partials, i * FOLD))
                     for i in range(run):
                         value, s = values[np.uint64(start + i)], scales[i]
                         pull = pull_base + pull_slope * value

@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hashrec_spark.arrays import Array
+from hashrec_spark.arrays import Array, aligned
 from hashrec_spark.kernels.bits import popcount
 from hashrec_spark.kernels.jit import jit
-from hashrec_spark.kernels.lanes import aligned
 from hashrec_spark.kernels.lookup import LARGEST_ENTRY, STRIDE, TILE, at_most, lowest_bit, sum_tile
 
 U = np.uint64  # an unsigned index is not checked for being negative
