@@ -39,7 +39,7 @@ class ItemSide:
     details: Mapping[str, Any]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ItemSide, (self.arrays, self.details)
+        return _unpickled, (self.arrays, self.details)
 
     @cached_property
     def reading(self) -> Reading:
@@ -55,7 +55,7 @@ class ItemSide:
 
     @cached_property
     def signals(self) -> Signals:
-        items = self.arrays["hashes"], self.arrays["codes"], realigned(self.arrays["factors"])
+        items = self.arrays["hashes"], self.arrays["codes"], self.arrays["factors"]
         tables = ItemTables.of(within(self.arrays, TABLES))
         now, span = self.details["clock"]
         return Signals(
@@ -125,6 +125,10 @@ class ItemSide:
         likes = self.arrays["likes"]
         order = np.argsort(-likes, kind="stable")[: np.count_nonzero(likes)]
         return Index(order, _SLACK).catalogue(self.arrays["codes"], self.embedding.bits, order)
+
+
+def _unpickled(arrays: Mapping[str, Array], details: Mapping[str, Any]) -> ItemSide:
+    return ItemSide({name: realigned(own) for name, own in arrays.items()}, details)
 
 
 def blends(arrays: Mapping[str, Array]) -> bool:

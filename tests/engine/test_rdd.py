@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from hypothesis import given
@@ -9,6 +10,7 @@ from hashrec_spark.engine import blobs, jvm
 from hashrec_spark.engine.rdd import RddEngine
 from hashrec_spark.engine.session import _overridden
 from hashrec_spark.engine.settings import EngineSettings
+from hashrec_spark.engine.sharded import Sharded
 from hashrec_spark.errors import SetupError
 from hashrec_spark.lists.modes import lister
 from hashrec_spark.lists.settings import RecommendSettings
@@ -32,6 +34,18 @@ def test_spark_equals_the_kernels_in_process_whatever_the_order_and_the_tasks(sp
             made = lister(spread, remote.parameters, trained, RecommendSettings()).rows(spread)
             found = made.frame().toPandas().sort_values(["user", "rank"], ignore_index=True)
             assert found.to_csv() == expected.to_csv()
+
+
+def test_a_task_reads_shared_rows_from_the_start_of_a_cache_line(spark):
+    rows = np.arange(2**18, dtype=np.uint16).reshape(-1, 64)
+
+    def read(_):
+        return [(table.whole().ctypes.data % 64, table.whole()[-1].tolist()) for table in tables]
+
+    with RddEngine(spark, EngineSettings(broadcast_mb=0.3)) as engine:
+        tables = [Sharded.of(engine, [own]) for own in (rows, rows[-2000:], rows[-99:], rows[-9:])]
+        assert [len(table.shards) for table in tables] == [2, 1, 1, 1]
+        assert list(engine.spread([0]).map(read)) == [[(0, rows[-1].tolist())] * 4]
 
 
 @pytest.mark.slow

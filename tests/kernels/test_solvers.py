@@ -40,7 +40,8 @@ def test_dcd_follows_equation_3(seed, bits, sweeps, all_pairs):
         random.random((4, 40)) < [[0], [0.1], [0.5], [1]]
     )
     trust = bits * (random.random((4, 9)) < 0.3)
-    pushed = random.integers(-2, 3, (4, bits))
+    # Some bits are held so firmly that only the moves of other bits bring them within reach.
+    pushed = random.integers(-2, 3, (4, bits)) * 2 ** random.integers(0, 12, (4, bits))
     gram = d.T @ d * all_pairs
     terms = [term(csr(ratings), pack(d), np.eye(2)), term(csr(trust), pack(w), np.eye(2) / 2)]
 
@@ -62,7 +63,15 @@ def test_dcd_follows_equation_3(seed, bits, sweeps, all_pairs):
     assert loss == pytest.approx(errors + np.vdot(new @ gram - 2 * pushed, new), rel=1e-5)
 
 
-@given(seeds, st.sampled_from([1, 1.5]), st.sampled_from([7, 8]), st.sampled_from([30, 300]))
+def test_a_bit_turns_once_another_has_left_a_residual():
+    """The entry fits until the first bit is pushed over. The second then makes up for that."""
+    terms = [term(csr(np.array([[1.0]])), pack(np.ones((1, 2))), [[1, 0], [0, 0]])]
+    codes = pack(np.array([[1.0, -1.0]]))
+    descend(terms, np.zeros((2, 2)), np.array([[-50, -0.5]]), codes, 1)
+    np.testing.assert_array_equal(unpack(codes, 2), [[-1, 1]])
+
+
+@given(seeds, st.sampled_from([1, 1.5]), st.sampled_from([7, 8, 20]), st.sampled_from([30, 300]))
 def test_conjugate_gradients_reach_the_normal_equations(seed, overshoot, f, n):
     random = np.random.default_rng(seed)
     other = from_half(to_half(random.standard_normal((n, f))))
@@ -72,7 +81,7 @@ def test_conjugate_gradients_reach_the_normal_equations(seed, overshoot, f, n):
     factors = before.copy()
 
     terms = [term(csr(values), to_half(other), [[0, 2], [1, 2]])]
-    loss = solve(terms, gram, pushed, ridges, factors, 30, overshoot)
+    loss = solve(terms, gram, pushed, ridges, factors, 60, overshoot)
     solve(terms, gram, pushed, ridges, once := before.copy(), 1, overshoot)
 
     expected = 0
