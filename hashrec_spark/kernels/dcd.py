@@ -47,20 +47,21 @@ def _descend(
     inverted = np.zeros((2 * words, stride), np.uint32)
     loss = 0.0
     for row in range(len(codes)):
+        # The residuals add at most `reach` to an update. A turned bit adds `widening` to that.
         size, weight_sum, reach, widening = 0, np.float32(0), np.float32(0), np.float32(0)
         for indptr, columns, values, other, coefficients in terms:
             base, slope, last = coefficients[0, 0], coefficients[0, 1], len(columns) - 1
             pull_base, pull_slope = coefficients[1, 0], coefficients[1, 1]
             for entry in range(indptr[row], indptr[row + 1]):
-                differing, value, at = 0, values[_U(entry)], _U(size)
+                differing, value, end = 0, values[_U(entry)], _U(size)
                 prefetch(other, np.int64(columns[_U(min(entry + _AHEAD, last))]) * words)
                 for w in range(words):
                     word = other[_U(columns[_U(entry)]), w]
                     differing += popcount(word ^ codes[row, w])
-                    inverted[2 * w, at], inverted[2 * w + 1, at] = ~word, ~word >> _U(32)
+                    inverted[2 * w, end], inverted[2 * w + 1, end] = ~word, ~word >> _U(32)
                 s = np.float32(bits - 2 * differing)
                 weight, pull = base + slope * value, pull_base + pull_slope * value
-                weights[at], residuals[at] = weight, pull - weight * s
+                weights[end], residuals[end] = weight, pull - weight * s
                 weight_sum += weight
                 reach, widening = reach + abs(pull - weight * s), widening + 2 * abs(weight)
                 loss += (weight * s - 2.0 * pull) * s
@@ -76,7 +77,7 @@ def _descend(
             k = turn % bits
             piece, bit, sign = (k >> 5) * stride, k & 31, signs[row, k]
             update = linear[own, k] - products[row, k] + sign * (weight_sum + gram[k, k])
-            if update * sign <= reach:  # else all the residuals together could not turn the bit
+            if update * sign <= reach:
                 sums = zeros(_SIZE)
                 for at in range(0, size, _LANES):
                     own_residuals = load(residuals, at, _SIZE)
