@@ -42,6 +42,7 @@ def test_a_sound_setup_passes_and_nothing_is_left(shop, capsys):
     assert contents(shop.folder) == before
 
 
+@pytest.mark.slow
 def test_every_failure_is_reported_at_once(shop):
     (shop.folder / "warehouse").touch()
     (shop.folder / "photos.csv").mkdir()

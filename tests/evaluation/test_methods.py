@@ -37,7 +37,11 @@ def tensor():
 
 
 @pytest.mark.parametrize(
-    ("make", "settings"), [(matrix, DTMFSettings()), (tensor, LHTDSettings(iterations=5))]
+    ("make", "settings"),
+    [
+        (matrix, DTMFSettings()),
+        pytest.param(tensor, LHTDSettings(iterations=5), marks=pytest.mark.slow),
+    ],
 )
 def test_metrics_are_those_of_the_lists_that_recommend_makes(make, settings):
     comparison = make()

@@ -73,6 +73,7 @@ def test_its_deny_list_and_its_earlier_publication_are_still_there(shop):
     assert {row[0] for row in pairs(shop)} == {f"{user}.0" for user in range(40) if user != 7}
 
 
+@pytest.mark.slow
 def test_its_users_are_forgotten_under_either_spelling(shop):
     assert len(shop.holding("3.0")) == 6
     shop("forget", "--user", "3")
