@@ -134,8 +134,9 @@ def _tallies(
         source: Source = selected(held, columns)
     else:
         source = run.warehouse.table("lists").source([previous.id], columns)
-    blocks = run.engine.scan([(source, lambda batches: [count(batches)])])
-    return now, reduce(add, blocks.consume(lambda own: own, size * blocks.count), NOTHING)
+    # Without the counts of items, which nothing asks of earlier lists, the results are small.
+    blocks = run.engine.scan([(source, lambda own: [count(own)._replace(counts=NOTHING.counts)])])
+    return now, reduce(add, blocks.consume(lambda own: own), NOTHING)
 
 
 def _other_misfits(run: Run, lists: Lists) -> set[str]:
