@@ -42,10 +42,14 @@ _FASTER = {
 _SHORT_TEXT = re.compile(r"user|item|trust(er|ee)|source_\d+|target|id|event")
 _LOOPBACK = "127.0.0.1"
 _DAEMON = "hashrec_spark.engine.daemon"
+_YOUNG_MB = 384  # for each core
 _JVM_OPTIONS = (
     "-XX:+IgnoreUnrecognizedVMOptions -XX:+UseParallelGC -XX:+UseTransparentHugePages"
     " -XX:-UseG1GC -XX:-UseSerialGC -XX:-UseZGC"  # JAVA_TOOL_OPTIONS may have chosen one
     " -XX:-DontCompileHugeMethods -XX:InitialRAMPercentage=10 -XX:MetaspaceSize=256m"
+    # Java would otherwise spend a third of its time optimising code that only plans queries.
+    " -XX:Tier4InvocationThreshold=150000 -XX:Tier4MinInvocationThreshold=20000"
+    " -XX:Tier4CompileThreshold=400000 -XX:Tier4BackEdgeThreshold=400000"
     " -Xss8m"  # MLlib's ALS, which `evaluate` runs, serialises its whole lineage by recursion
     " -Darrow.enable_unsafe_memory_access=true -Darrow.enable_null_check_for_get=false"
 )
@@ -158,11 +162,13 @@ def _submitted() -> dict[str, str]:
 
 def _embedded() -> dict[str, str]:
     # The rest is for the Python workers, which live outside the heap.
-    heap = f"{max(1024, psutil.virtual_memory().total * 2 // 5 >> 20)}m"
-    java, jars = jvm.require_java(heap), jvm.delta_jars()
+    heap = max(1024, psutil.virtual_memory().total * 2 // 5 >> 20)
+    java, jars = jvm.require_java(f"{heap}m"), jvm.delta_jars()
     archive = class_archive.jvm_option(java, [*jars, jvm.spark_home() / "jars"])
-    options = f"{_JVM_OPTIONS} {archive}"
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    # Memory costs most when it is first touched, so short-lived objects reuse a little of it.
+    young = f"-Xmn{min(_YOUNG_MB * cores, heap // 3)}m -XX:MaxTenuringThreshold=1"
+    options = f"{_JVM_OPTIONS} {young} {archive}"
     os.environ["SPARK_LOCAL_IP"] = _LOOPBACK
     os.environ["PYSPARK_PYTHON"] = sys.executable
     logging = Path(__file__).with_name("log4j2.properties").as_uri()
@@ -174,7 +180,7 @@ def _embedded() -> dict[str, str]:
         "spark.driver.host": _LOOPBACK,
         "spark.driver.extraClassPath": os.pathsep.join(map(str, jars)),
         "spark.driver.extraJavaOptions": f"-Dlog4j2.configurationFile={logging} {options}",
-        "spark.driver.memory": heap,
+        "spark.driver.memory": f"{heap}m",
         "spark.driver.maxResultSize": "0",
         "spark.task.maxDirectResultSize": "100m",
         **({"spark.python.daemon.module": _DAEMON} if sys.platform == "linux" else {}),
