@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from hashrec_spark.arrays import NO_TIME, Array
+from hashrec_spark.engine.narrow import Narrow
 
 _ROWS, _BYTES = 2_500_000, 96 * 2**20
 
@@ -28,6 +30,10 @@ class Chunk:
     payload: dict[str, Array]
     """The other columns but text: doubles as float32, integers as int64, bytes as (n, width)."""
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        payload = {name: Narrow(cells) for name, cells in self.payload.items()}
+        return Chunk, (self.relation, self.ids, self.positions, payload)
+
 
 def read_chunks(
     relation: str, id_count: int, convert: Convert | None, batches: Iterator[pa.RecordBatch]
@@ -45,17 +51,30 @@ def read_chunks(
 
 
 def _chunk(relation: str, id_count: int, table: pa.Table) -> Chunk:
-    encoded = [pc.dictionary_encode(column.combine_chunks()) for column in table.columns[:id_count]]
+    encoded = [_encoded(column.combine_chunks()) for column in table.columns[:id_count]]
     return Chunk(
         relation,
-        [column.dictionary.cast(pa.large_string()) for column in encoded],
-        [c.indices.to_numpy().astype(np.min_scalar_type(len(c.dictionary))) for c in encoded],
+        [ids.cast(pa.large_string()) for ids, _ in encoded],
+        [places.astype(np.min_scalar_type(len(ids)), copy=False) for ids, places in encoded],
         {
             name: _numbers(table[name].combine_chunks())
             for name in table.column_names[id_count:]
             if not pa.types.is_string(table[name].type)
         },
     )
+
+
+def _encoded(column: pa.Array) -> tuple[pa.Array, Array]:
+    """The distinct ids, and each row's place in them. Close integers need no hashing."""
+    if pa.types.is_int64(column.type):
+        ids = column.to_numpy()
+        if (span := int(ids.max()) - int(least := ids.min())) < 2 * len(ids):
+            ids, present = ids - least, np.zeros(span + 1, np.bool_)
+            present[ids] = True
+            places = np.cumsum(present, dtype=np.int32) - 1
+            return pa.array(np.flatnonzero(present) + least), places.take(ids)
+    encoded = pc.dictionary_encode(column)
+    return encoded.dictionary, encoded.indices.to_numpy()
 
 
 def _numbers(column: pa.Array) -> Array:

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from hashrec_spark.arrays import NO_TIME, Array
 from hashrec_spark.engine.base import Blocks, Span, T
+from hashrec_spark.engine.narrow import narrowed
 from hashrec_spark.engine.spaces import Space, by_block, grouped_by
 from hashrec_spark.kernels.grouping import Merge
 
@@ -26,6 +27,9 @@ class Entries(NamedTuple):
     times: Array | None = None
     merge: Merge = Merge.SUM
     events: Array | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Entries, narrowed(self._replace(keys=list(narrowed(self.keys))))
 
 
 def spans(spaces: Iterable[Space]) -> list[Span]:

@@ -5,6 +5,7 @@ A block crosses to Python on every pass, and that costs several times more a byt
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -34,18 +35,22 @@ class Narrow:
         if least == most:
             return np.full, (array.shape, least, array.dtype)
         least = 0 if 0 <= least < 2**8 else least
-        whole = most - least >= 2**32 and not (array % _SECOND).any()
-        step = _SECOND if whole else 1
+        step = _SECOND if most - least >= 2**32 else 1
         kind = np.min_scalar_type((most - least) // step)
         if kind.itemsize >= array.itemsize:
             return np.asarray, (array,)
-        return _widened, (((array - least) // step).astype(kind), array.dtype, least, step)
+        small = array - least if least else array
+        if step > 1 and not np.array_equal(small, (small := small // step) * step):
+            return np.asarray, (array,)
+        return _widened, (small.astype(kind), array.dtype, least, step)
+
+
+def narrowed(fields: Iterable[Any]) -> tuple[Any, ...]:
+    return tuple(Narrow(own) if isinstance(own, np.ndarray) else own for own in fields)
 
 
 def _widened(small: Array, kind: np.dtype[Any], least: int, step: int) -> Array:
-    array = small.astype(kind)
-    if step > 1:
-        array *= step
+    array: Array = np.multiply(small, step, dtype=kind) if step > 1 else small.astype(kind)
     if least:
         array += least
     return array

@@ -19,7 +19,7 @@ from hashrec_spark.engine.entries import Entries as Entries
 from hashrec_spark.engine.entries import known
 from hashrec_spark.engine.entries import route as route
 from hashrec_spark.engine.entries import spans as spans
-from hashrec_spark.engine.narrow import Narrow
+from hashrec_spark.engine.narrow import narrowed
 from hashrec_spark.engine.spaces import Indexed, Space
 from hashrec_spark.kernels.grouping import Merge, group
 from hashrec_spark.layout import EVENT, TIME, VALUE
@@ -39,7 +39,7 @@ class Block:
 
     def __reduce__(self) -> tuple[Any, ...]:
         def narrow(arrays: Any) -> Any:
-            return arrays and arrays._make(map(Narrow, arrays))
+            return arrays and arrays._make(narrowed(arrays))
 
         parts = {name: narrow(entries) for name, entries in self.parts.items()}
         return Block, (self.span, parts, narrow(self.history))
