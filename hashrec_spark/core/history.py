@@ -8,6 +8,7 @@ import numpy as np
 
 from hashrec_spark.arrays import NO_TIME, Array, Csr
 from hashrec_spark.kernels.grouping import in_order_of_time
+from hashrec_spark.kernels.history import kept_events
 
 
 class History(NamedTuple):
@@ -57,5 +58,4 @@ class History(NamedTuple):
     def where(self, kept: Array) -> History:
         if np.count_nonzero(kept) == len(kept):
             return self
-        indptr, places = self.entries.places_where(kept)
-        return History(indptr, *(column.take(places) for column in self[1:]))
+        return History(*kept_events(*self, kept))

@@ -93,7 +93,8 @@ def learned_network(examples: Examples, seed: int) -> Network:
     mean, spread = sample[:, used].mean(axis=0), sample[:, used].std(axis=0)
     spread = np.maximum(spread, np.ptp(sample[:, used], axis=0) / 20)
     x = np.ones((*examples.gains.shape, len(used) + 1), np.float32)
-    x[..., :-1] = (examples.features[..., used] - mean) / spread
+    for some in (slice(at, at + _BATCH) for at in range(0, users, _BATCH)):  # these stay in cache
+        x[some, :, :-1] = (examples.features[some].take(used, 2) - mean) / spread
     targets = examples.gains / examples.gains.sum(axis=1, keepdims=True)
     targets *= np.sqrt((examples.gains > 0).sum(axis=1, keepdims=True), dtype=np.float32)
     targets /= targets.sum(axis=1).mean()

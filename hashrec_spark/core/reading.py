@@ -9,7 +9,7 @@ import numpy as np
 from hashrec_spark.arrays import Array, Csr
 from hashrec_spark.core.history import History
 from hashrec_spark.kernels.grouping import Merge, group
-from hashrec_spark.kernels.timeline import DISLIKE, KINDS, LIKE, places_back, preferences
+from hashrec_spark.kernels.timeline import DISLIKE, EVIDENCE, KINDS, LIKE, places_back, preferences
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,10 @@ class Reading:
     def relative(self, history: History, kinds: Array) -> Array:
         """Each event's weight in a history, where an average like has 1."""
         liked = np.minimum(self.strengths(history.values) / np.float32(self.mean), 4)
-        return np.where(kinds == LIKE, liked, np.array(self.worth, np.float32).take(kinds))
+        liked *= kinds == LIKE
+        if kinds.max(initial=0) >= EVIDENCE:
+            liked += np.array(self.worth, np.float32).take(kinds)
+        return np.asarray(liked)
 
 
 def fence(low: float, high: float) -> tuple[float, float]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from hashrec_spark.arrays import Array, Csr
 from hashrec_spark.engine.base import Blocks, Engine, Shared, T
+from hashrec_spark.engine.narrow import narrowed
 from hashrec_spark.kernels.cooccurrence import Anchors, pair_rows
 from hashrec_spark.kernels.grouping import split
 
@@ -47,6 +48,19 @@ class _Plan:
     arrays: Shared[tuple[Array, Array, Array]]
 
 
+class _Piece(NamedTuple):
+    """The histories of one block that one part of a table needs."""
+
+    table: int
+    number: int
+    entries: Csr
+    anchors: Array
+    """A bit for each entry: whether its item's row is counted from this history."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Piece, (*self[:2], Csr(*narrowed(self.entries)), self.anchors)
+
+
 def tables(
     engine: Engine,
     blocks: Blocks[T],
@@ -76,31 +90,28 @@ def tables(
 
 def _send(
     plan: _Plan, read: Callable[[T], list[Histories]], block: T
-) -> Iterator[tuple[int, tuple[Any, ...]]]:
+) -> Iterator[tuple[int, _Piece]]:
     popularity = plan.arrays.load()[0]
     for table, (number, entries, seeds) in enumerate(read(block)):
-        rows = entries.rows
-        draws = (seeds % np.uint64(2**20) / 2**20).astype(np.float32)[rows]
-        sampled = draws * popularity.astype(np.float32)[entries.columns] < _ANCHORS
+        draws = (seeds % np.uint64(2**20) / 2**20).astype(np.float32).repeat(entries.lengths)
+        sampled = draws * popularity.astype(np.float32).take(entries.columns) < _ANCHORS
         for part, (start, stop) in enumerate(pairwise(plan.bounds)):
             anchors = sampled & (entries.columns >= start) & (entries.columns < stop)
-            needed = np.zeros(len(seeds), np.bool_)
-            needed[rows[anchors]] = True
-            kept = np.repeat(needed, entries.lengths)
+            kept = np.repeat(np.diff(entries.places_where(anchors)[0]) > 0, entries.lengths)
             own = entries.where(kept)
-            values = own.values if plan.recipes[table].ordered else own.values[:0]
-            yield part, (table, number, own._replace(values=values), np.packbits(anchors[kept]))
+            own = own if plan.recipes[table].ordered else own._replace(values=own.values[:0])
+            yield part, _Piece(table, number, own, np.packbits(anchors[kept]))
 
 
-def _build(plan: _Plan, part: int, pieces: list[Any]) -> list[Csr]:
+def _build(plan: _Plan, part: int, pieces: list[_Piece]) -> list[Csr]:
     (popularity, widths, listed), (start, stop) = plan.arrays.load(), plan.bounds[part : part + 2]
     popularity, found = np.maximum(popularity, 1).astype(np.float32), []
     for table, recipe in enumerate(plan.recipes):
-        own = sorted((piece[1:] for piece in pieces if piece[0] == table), key=lambda p: p[0])
-        histories = Csr.stack([entries for _, entries, _ in own])
-        marks = [np.unpackbits(marks, count=len(entries.columns)) for _, entries, marks in own]
-        places = np.flatnonzero(np.concatenate(marks)).astype(np.int32)
-        order, indptr = split(histories.columns[places] - np.int32(start), stop - start)
+        own = sorted((p for p in pieces if p.table == table), key=lambda p: p.number)
+        histories = Csr.stack([piece.entries for piece in own])
+        marks = [np.unpackbits(piece.anchors, count=len(piece.entries.columns)) for piece in own]
+        places = np.flatnonzero(np.concatenate(marks).view(np.bool_)).astype(np.int32)
+        order, indptr = split(histories.columns.take(places) - np.int32(start), stop - start)
         anchors = Anchors(indptr, histories.rows.take(places).take(order), places.take(order))
         weights = np.maximum(histories.lengths, 1).astype(np.float32) ** -recipe.by_length
         scales = popularity**-recipe.by_column * listed

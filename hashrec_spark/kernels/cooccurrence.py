@@ -1,6 +1,6 @@
 """Bounded tables of items: which occur together, and which follow which."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ _WINDOW = 10  # events between two visits that still make a pair
 _LONGEST_VISIT = 100
 _BACKWARDS = 0.15
 BINS = 2048
+_BATCH = 256
 
 
 class Anchors(NamedTuple):
@@ -27,10 +28,10 @@ def threshold(keys: Array, count: int, wanted: int, bins: Array) -> int:
     """Float keys, read as int32, of at least the result hold the ``wanted`` greatest positive."""
     if count <= wanted:
         return 1
-    bins[:] = 0
+    bins[:] = level = found = 0
     for at in range(count):
         bins[np.uint64(max(keys[at], 0) >> 20)] += 1
-    level, found = BINS, 0
+        level = max(level, (keys[at] >> 20) + 1)
     while level and found < wanted:
         level -= 1
         found += bins[level]
@@ -38,18 +39,28 @@ def threshold(keys: Array, count: int, wanted: int, bins: Array) -> int:
 
 
 @jit
-def greatest(
-    values: Array, labels: Array, count: int, wanted: int, bins: Array, spare: Array
+def _best(
+    sums: Array, scales: Array, labels: Array, count: int, wanted: int, scratch: tuple[Any, ...]
 ) -> int:
-    """Put the ``wanted`` greatest positive values first, falling, with their labels.
-
-    Of equal values the lower label wins. Return how many there are.
-    """
-    keys, kept = values.view(np.int32), 0
-    least = threshold(keys, count, wanted, bins)
-    for at in range(count):
-        spare[kept] = -(np.int64(keys[at]) << 32) + labels[at]
-        kept += keys[at] >= least
+    """Take the ``count`` labels' sums, and leave zeros. Return how many of the ``wanted`` greatest
+    positive scaled sums now start ``labels`` and the values: falling, and then by label."""
+    values, bins, spare = scratch
+    keys, least, kept, crowded = values.view(np.int32), 1, 0, 2 * wanted
+    for start in range(0, count, _BATCH):
+        for at in range(start, min(start + _BATCH, count)):
+            label = np.uint64(labels[np.uint64(at)])
+            value, sums[label] = sums[label] * scales[label], 0
+            values[np.uint64(kept)], labels[np.uint64(kept)] = value, label
+            kept += int(np.float32(value).view(np.int32) >= least)
+        if kept > crowded or start + _BATCH >= count:  # raise the bar, which most will then miss
+            least, held, kept = max(least, threshold(keys, kept, wanted, bins)), kept, 0
+            for at in range(held):
+                key = keys[at]
+                keys[np.uint64(kept)], labels[np.uint64(kept)] = key, labels[at]
+                kept += key >= least
+            crowded = 2 * kept + _BATCH // 4
+    for at in range(kept):
+        spare[at] = -(np.int64(keys[at]) << 32) + labels[at]
     spare[:kept].sort()
     for at in range(min(kept, wanted)):
         labels[at], keys[at] = spare[at] & 0xFFFFFFFF, -(spare[at] >> 32)
@@ -70,11 +81,8 @@ def pair_rows(
     indptr = np.zeros(len(widths) + 1, np.int64)
     columns, values = np.empty(widths.sum(), np.int32), np.empty(widths.sum(), np.float32)
     sums, touched = np.zeros(size, np.float32), np.empty(size + 1, np.int32)
-    found, bins, spare = (
-        np.empty(size, np.float32),
-        np.empty(BINS, np.int32),
-        np.empty(size + 1, np.int64),
-    )
+    found = np.empty(size, np.float32)
+    scratch = found, np.empty(BINS, np.int32), np.empty(size + 1, np.int64)
     for row in range(len(widths)):
         count, itself = 0, 0
         for anchor in range(anchors.indptr[row], anchors.indptr[row + 1]):
@@ -83,10 +91,13 @@ def pair_rows(
             prefetch(histories.indptr, anchors.rows[later])
             prefetch(weights, anchors.rows[later])
             later = min(anchor + 6, len(anchors.rows) - 1)
-            near = anchors.entries[later] - 12 if ordered else histories.indptr[anchors.rows[later]]
-            for line in range(0, 32 if ordered else 64, 16):
-                prefetch(items, near + line)
-                prefetch(back, near + line if ordered else 0)
+            if ordered:
+                for near in range(-_WINDOW - 1, _WINDOW + 2, _WINDOW + 1):
+                    prefetch(items, anchors.entries[later] + near)
+                    prefetch(back, anchors.entries[later] + near)
+            else:
+                for line in range(0, 64, 16):
+                    prefetch(items, histories.indptr[anchors.rows[later]] + line)
             user, entry = anchors.rows[anchor], anchors.entries[anchor]
             start, stop, itself = histories.indptr[user], histories.indptr[user + 1], items[entry]
             weight = weights[user]
@@ -102,10 +113,7 @@ def pair_rows(
                 count += sums[item] == 0
                 sums[item] += added
         sums[itself] = 0
-        for at in range(count):
-            item = np.uint64(touched[at])
-            found[at], sums[item] = sums[item] * scales[item], 0
-        count = greatest(found, touched, count, widths[row], bins, spare)
+        count = _best(sums, scales, touched, count, widths[row], scratch)
         for at in range(count):
             columns[indptr[row] + at], values[indptr[row] + at] = touched[at], found[at]
         indptr[row + 1] = indptr[row] + count

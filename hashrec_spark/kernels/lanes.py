@@ -17,9 +17,12 @@ from numba.extending import intrinsic, models, overload, register_model
 I32, F32 = ir.IntType(32), ir.FloatType()
 Width = tuple[int, ...]
 FOLD = 8
-# Neighbours are added twice within each half of a vector, as CPUs prefer, and then the halves.
-_NEIGHBOURS = (0, 2, 8, 10, 4, 6, 12, 14), (1, 3, 9, 11, 5, 7, 13, 15)
-_HALVINGS = _NEIGHBOURS, _NEIGHBOURS, ((0, 1, 2, 3, 8, 9, 10, 11), (4, 5, 6, 7, 12, 13, 14, 15))
+# Rows are mixed twice within each half of a vector, as CPUs prefer, and then by halves.
+_HALVINGS = (
+    ((0, 8, 1, 9, 4, 12, 5, 13), (2, 10, 3, 11, 6, 14, 7, 15)),
+    ((0, 1, 8, 9, 4, 5, 12, 13), (2, 3, 10, 11, 6, 7, 14, 15)),
+    ((0, 1, 2, 3, 8, 9, 10, 11), (4, 5, 6, 7, 12, 13, 14, 15)),
+)
 
 
 def width(lanes: int) -> Width:
@@ -71,6 +74,21 @@ def _loading(array: Any, size: Any) -> Any:
 def load(_: Any, array: Any, offset: Any, size: Any) -> Any:
     """Read from an array of float32, or of bfloat16 held as uint16."""
     return _loading(array, size)
+
+
+@intrinsic
+def load_first(_: Any, array: Any, offset: Any, count: Any) -> Any:
+    """``FOLD`` lanes, of which no more than the first ``count`` are read. The others are zero."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        places = ir.Constant(ir.VectorType(I32, FOLD), list(range(FOLD)))
+        wanted = builder.icmp_signed("<", places, splat(builder, args[2], FOLD))
+        blank = ir.Constant(ir.VectorType(F32, FOLD), None)
+        source = address(context, builder, array, args[0], args[1], blank.type)
+        name = f"llvm.masked.load.v{FOLD}f32.p0"
+        return call(builder, name, blank.type, source, I32(4), wanted, blank)
+
+    return Lanes(FOLD)(array, types.intp, types.int32), emit
 
 
 def paired_order(count: int) -> list[int]:
@@ -133,12 +151,13 @@ def folded(_: Any, lanes: Any) -> Any:
 
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
         count, blank = lanes.count, ir.Constant(args[0].type, None)
-        parts = [
-            _picked(builder, args[0], blank, (min(start + lane, count) for lane in range(FOLD)))
-            for start in range(0, count, FOLD)
-        ]
-        add = partial(builder.fadd, flags=["contract"])
-        return reduce(add, (reduce(add, own) for own in (parts[::2], parts[1::2]) if own))
+        parts = (
+            _picked(builder, args[0], blank, (min(start + lane, count) for lane in range(2 * FOLD)))
+            for start in range(0, count, 2 * FOLD)
+        )
+        wide = reduce(partial(builder.fadd, flags=["contract"]), parts)
+        halves = (_picked(builder, wide, wide, range(start, start + FOLD)) for start in (0, FOLD))
+        return builder.fadd(*halves)
 
     return Lanes(FOLD)(lanes), emit
 

@@ -4,13 +4,14 @@ from functools import cache
 
 import numpy as np
 
-from hashrec_spark.arrays import Array, realigned
+from hashrec_spark.arrays import Array, aligned, realigned
 from hashrec_spark.kernels.jit import jit_in_place
 from hashrec_spark.kernels.lanes import (
     FOLD,
     Width,
     folded,
     load,
+    load_first,
     load_paired,
     paired_order,
     prefetch,
@@ -18,10 +19,12 @@ from hashrec_spark.kernels.lanes import (
     total,
     totals,
     width,
+    zeros,
 )
 from hashrec_spark.kernels.terms import Term, padded
 
 _AHEAD, _RUN = 24, 64
+_FOLDED, _SQUARE = width(FOLD), width(FOLD * FOLD)
 
 
 def solve(
@@ -47,7 +50,9 @@ def solve(
         factors.take(order, 1),
     )
     gram, linear, ridges, rows = (np.ascontiguousarray(a, np.float32) for a in given)
-    scratch = tuple(np.zeros(count, np.float32) for count in (len(size), _RUN, _RUN * FOLD))
+    scratch = tuple(
+        aligned((count,), np.float32) for count in (len(size), _RUN, (_RUN + FOLD) * FOLD)
+    )
     moving = steps, float(overshoot)
     loss = _solve(padded(terms), realigned(gram), linear, ridges, rows, *moving, size, scratch)
     factors[:] = rows.take(back, 1)
@@ -84,7 +89,7 @@ def _solve(
             for k in range(f):
                 product = product + load(gram, k * f, size) * vector[k]
             first = np.float32(step == 0)
-            pulled, curvature = np.float32(0), total(direction * product)
+            pulls, bends, curvature = zeros(_FOLDED), zeros(_FOLDED), total(direction * product)
             for indptr, columns, values, other, coefficients in terms:
                 base, slope = coefficients[0, 0], coefficients[0, 1]
                 pull_base, pull_slope = first * coefficients[1, 0], first * coefficients[1, 1]
@@ -98,23 +103,26 @@ def _solve(
                             prefetch(other, ahead + line)
                         y = load_paired(other, np.int64(columns[np.uint64(start + i)]) * f, size)
                         store(partials, i * FOLD, folded(y * direction))
+                    store(partials, run * FOLD, zeros(_SQUARE))
                     for i in range(0, run, FOLD):
-                        store(scales, i, totals(partials, i * FOLD))
-                    for i in range(run):
-                        value, s = values[np.uint64(start + i)], scales[i]
-                        pull = pull_base + pull_slope * value
-                        scales[i] = (base + slope * value) * s - pull
-                        pulled += pull * s
-                        curvature += scales[i] * s
+                        value, s = (
+                            load_first(values, start + i, run - i),
+                            totals(partials, i * FOLD),
+                        )
+                        pull = value * pull_slope + pull_base
+                        scale = (value * slope + base) * s - pull
+                        store(scales, i, scale)
+                        pulls, bends = pulls + pull * s, bends + scale * s
                     if step < steps:  # the last step needs only its curvature
                         for i in range(run):
                             at = np.int64(columns[np.uint64(start + i)]) * f
                             product = product + load_paired(other, at, size) * scales[i]
             if step == 0:
                 residual = pushed - product
-                loss -= total(x * (residual + pushed)) + pulled
+                loss -= total(x * (residual + pushed)) + total(pulls)
                 direction, norm = residual, total(residual * residual)
             else:
+                curvature += total(bends)
                 if curvature <= 0:
                     break
                 length = norm / curvature

@@ -83,8 +83,8 @@ def pool(
         for (ends, rows, reads), weights, (starts, items, values), group, lanes in lookups:
             used, last = load(lanes, 0, _G), len(rows) - 1
             for entry in range(ends[user], ends[user + 1]):
-                prefetch(starts, rows[U(min(entry + 12, last))])
-                soon = min(entry + 4, last)
+                prefetch(starts, rows[U(min(entry + 24, last))])
+                soon = min(entry + 10, last)
                 ahead = starts[U(rows[U(soon)])]
                 for line in range(0, min(int(reads[U(soon)]), 64) + 15, 16):
                     prefetch(items, ahead + line)

@@ -51,9 +51,10 @@ class Choices(NamedTuple):
     def votes(self, links: Csr) -> tuple[Csr, Csr]:
         """Each truster's weights for the rows of a table of choices, and that table."""
         needed, places = np.unique(links.columns, return_inverse=True)
-        lists = self.items.take(needed)
-        items = np.array(lists.flatten())
-        table = Csr(np.array(lists.offsets), items, np.ones(len(items), np.float32))
+        lists, rows = self.items.gather(needed)
+        items = np.asarray(lists.values)
+        indptr, chosen = Csr(np.asarray(lists.offsets), items, items).places_of(rows)
+        table = Csr(indptr, items.take(chosen), np.ones(len(chosen), np.float32))
         links = links._replace(columns=places.astype(np.int32)).where(table.lengths[places] > 0)
         # Many trustees say more than few, but not in proportion.
         totals = np.bincount(links.rows, links.values, len(links.lengths))[links.rows]
