@@ -15,10 +15,11 @@ from pyspark.sql import DataFrame, SparkSession
 from hashrec_spark.arrays import realigned
 from hashrec_spark.engine import blobs
 from hashrec_spark.engine.base import Blocks, Engine, Held, Labels, R, Reader, Shared, T
-from hashrec_spark.engine.session import unmeasured
+from hashrec_spark.engine.session import is_narrow, unmeasured
 from hashrec_spark.engine.settings import EngineSettings
 from hashrec_spark.engine.sources import ParquetFiles, Piece, Source
 from hashrec_spark.engine.tasks import Row, Task, cut_task_overhead, referred
+from hashrec_spark.engine.threads import thread_pool
 
 _FRAGMENT = 1024
 """Spark 3.5 ends an Arrow batch by its rows alone, 200,000 of them, so a row must be short."""
@@ -48,7 +49,12 @@ class RddEngine(Engine):
 
     def scan(self, sources: Sequence[tuple[Source, Reader[T]]]) -> Blocks[T]:
         readers = [(source, partial(_as_rows, read)) for source, read in sources]
-        parts = [self._scanned(s, read) for s, read in readers if not isinstance(s, ParquetFiles)]
+        frames = [(s, read) for s, read in readers if not isinstance(s, ParquetFiles)]
+        parts: list[RDD[Row]] = []
+        with thread_pool(self.spark) as pool:  # to plan a scan is mostly to wait for a table's log
+            for narrow in (True, False):  # which are planned under different settings
+                alike = [own for own in frames if is_narrow(own[0]) == narrow]
+                parts += pool.map(lambda own: self._scanned(*own), alike)
         pieces = [
             partial(_read_piece, source, read, piece)
             for source, read in readers

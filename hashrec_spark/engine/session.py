@@ -115,15 +115,19 @@ def tuned(spark: SparkSession) -> AbstractContextManager[None]:
     return _overridden(spark, _FASTER)
 
 
-def unmeasured(spark: SparkSession, frame: DataFrame) -> AbstractContextManager[None]:
-    """Lift the limit on a batch's bytes for a frame of numbers and ids, where the limit on its
-    rows is enough. Spark checks it after every row, which more than doubles the cost of a scan."""
-    narrow = all(
+def is_narrow(frame: DataFrame) -> bool:
+    """Whether it holds only numbers and ids."""
+    return all(
         kind in ("bigint", "int", "double", "float")
         or (kind == "string" and _SHORT_TEXT.fullmatch(name))
         for name, kind in frame.dtypes
     )
-    return _overridden(spark, {_BATCH_BYTES: str(2**31 - 1)}) if narrow else nullcontext()
+
+
+def unmeasured(spark: SparkSession, frame: DataFrame) -> AbstractContextManager[None]:
+    """Lift the limit on a batch's bytes for a narrow frame, where the limit on its rows is enough.
+    Spark checks it after every row, which more than doubles the cost of a scan."""
+    return _overridden(spark, {_BATCH_BYTES: str(2**31 - 1)}) if is_narrow(frame) else nullcontext()
 
 
 @contextmanager
