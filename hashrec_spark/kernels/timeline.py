@@ -23,7 +23,7 @@ CONTEXT = 8
 USERS, GOALS, DISLIKES = range(3)
 LATELY, TRENDS, EARLY, STRENGTH, AGE, TALLIES = 6, 7, 10, 11, 12, 13
 """What is counted of an item. Columns 3 to 5 are the kinds of evidence, and there are 3 trends."""
-_LOG_2 = np.log(np.float32(2))
+_ONE, _LOG_2 = np.float32(1), np.log(np.float32(2))
 _LOGGED = (c.TIMES_CHOSEN, c.LATELY_CHOSEN, c.DUE, *c.EVIDENCE_COUNTS, c.TIME_SINCE)
 _TREND_SPANS = (0.005, 0.02, 0.1)
 
@@ -179,9 +179,9 @@ def summarise(
                 if own[at, column] == 1:
                     own[at, column] = _LOG_2
                 elif own[at, column] != 0:
-                    own[at, column] = np.log1p(own[at, column])
+                    own[at, column] = np.log(_ONE + own[at, column])  # faster than log1p
             own[at, c.OWN_STRENGTH] = weights[at, FLAT]
-            own[at, c.PLACES_BACK] = np.log(1 + nearest[at])
+            own[at, c.PLACES_BACK] = np.log(_ONE + nearest[at])
             context[row, c.REPEATING] += (own[at, c.TIMES_CHOSEN] - _LOG_2) / (count - first)
         context[row, c.ITEMS_MET], context[row, c.VISITS] = np.log(count - first), np.log(visits)
         context[row, c.LAST_VISIT_SIZE] = np.log(last_size)
