@@ -68,6 +68,19 @@ def test_ids_with_one_hash_stay_apart(monkeypatch):
     assert unpacked(data) == {("a", "z"): 1, ("b", "y"): 2, ("c", "x"): 3}
 
 
+@given(
+    st.sampled_from([-(2**63), -3, 10**12, 2**63 - 9]),
+    st.lists(st.integers(0, 8), min_size=1, max_size=20),
+    st.lists(st.sampled_from([-(2**63), 2**63 - 1]), max_size=2),
+)
+def test_integer_ids_keep_their_rows_whether_close_or_far_apart(least, steps, far):
+    users = [least + step for step in steps] + far
+    rows = pa.table({"user": users, "item": range(len(users)), "value": np.ones(len(users))})
+    data = prepare(LocalEngine(), RATINGS, rows)
+    assert unpacked(data) == {(str(user), str(item)): 1 for item, user in enumerate(users)}
+    assert len(data.spaces["user"]) == len(set(users))
+
+
 def test_an_integer_id_is_its_text_in_another_table():
     rows = table(user=[7, 8], item=[1, 1], value=[1.0, 1])
     data = prepare(LocalEngine(), RATINGS, rows, table(a=["007"], b=["7"], value=[1.0]))
@@ -111,6 +124,7 @@ def test_shards_fit_the_budget_and_read_like_one_array(rows, start):
         ([-70_000, -69_900], "i4", 1),
         ([1_600_000_000_000, 1_700_000_001_000], "i8", 4),
         ([1_600_000_000_000, 1_700_000_000_001], "i8", 8),
+        ([1_600_000_000_250, 1_700_000_001_250], "i8", 4),
         ([NO_TIME, 1_700_000_000_000], "i8", 8),
         ([NO_TIME], "i8", 0),
         ([0, 2], "u1", 1),

@@ -57,6 +57,19 @@ def test_a_table_holds_each_items_best_partners(ordered, users, width):
         assert row.values == pytest.approx(wanted[item, row.columns], rel=1e-4)
 
 
+@pytest.mark.parametrize("width", [1, 30, 400])
+@pytest.mark.parametrize("kinds", [3, 3000])
+def test_the_best_of_thousands_of_partners_come_first_and_ties_go_by_index(width, kinds):
+    random = np.random.default_rng(width)
+    entries = packed([[random.permutation(3000).tolist()]])[0]
+    popularity, widths = random.integers(1, kinds + 1, 3000), np.pad([width], (0, 2999))
+    engine, histories = LocalEngine(), [Histories(0, entries, np.zeros(1, np.uint64))]
+    (table,) = tables(engine, engine.spread([histories]), list, [Recipe()], popularity, widths)
+    assert (
+        table.columns.tolist() == (1 + np.argsort(popularity[1:], kind="stable"))[:width].tolist()
+    )
+
+
 def test_the_latest_events_are_kept_and_a_long_visit_is_sampled():
     entries, times = packed([[[0], [1], [2], [3]], [list(range(1000)), [5], [6]], []])
     hashes = np.arange(1000, dtype=np.uint64)
