@@ -8,7 +8,7 @@ import numpy as np
 
 from hashrec_spark.arrays import NO_TIME, Array, Csr
 from hashrec_spark.kernels.grouping import in_order_of_time
-from hashrec_spark.kernels.history import kept_events
+from hashrec_spark.kernels.timeline import kept_events
 
 
 class History(NamedTuple):

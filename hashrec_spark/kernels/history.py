@@ -28,23 +28,3 @@ def row_digests(hashes: Array, values: Array) -> Array:
             state = mix(state + hashes[row, column])
         digests[row] = state
     return digests
-
-
-@jit
-def kept_events(
-    indptr: Array, items: Array, values: Array, times: Array, events: Array, kept: Array
-) -> tuple[Array, Array, Array, Array, Array]:
-    """The same arrays for the events that a mask keeps. Each is copied, so nothing branches."""
-    count = 0
-    for flag in kept:
-        count += flag
-    ends, room, at = np.zeros(len(indptr), np.int64), count + 1, np.uint64(0)
-    own_items, own_values = np.empty(room, items.dtype), np.empty(room, values.dtype)
-    own_times, own_events = np.empty(room, times.dtype), np.empty(room, events.dtype)
-    for row in range(len(indptr) - 1):
-        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-            own_items[at], own_values[at] = items[entry], values[entry]
-            own_times[at], own_events[at] = times[entry], events[entry]
-            at += np.uint64(kept[entry])
-        ends[row + 1] = at
-    return ends, own_items[:count], own_values[:count], own_times[:count], own_events[:count]

@@ -105,10 +105,8 @@ def _solve(
                         store(partials, i * FOLD, folded(y * direction))
                     store(partials, run * FOLD, zeros(_SQUARE))
                     for i in range(0, run, FOLD):
-                        value, s = (
-                            load_first(values, start + i, run - i),
-                            totals(partials, i * FOLD),
-                        )
+                        value = load_first(values, start + i, run - i)
+                        s = totals(partials, i * FOLD)
                         pull = value * pull_slope + pull_base
                         scale = (value * slope + base) * s - pull
                         store(scales, i, scale)

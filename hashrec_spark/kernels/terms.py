@@ -27,7 +27,10 @@ class Term(NamedTuple):
 
 
 def term(entries: Csr, other: Array, coefficients: Array) -> Term:
-    return Term(*entries, other, np.asarray(coefficients, np.float32))
+    values = np.ascontiguousarray(entries.values, np.float32)  # the solver reads them as vectors
+    return Term(
+        entries.indptr, entries.columns, values, other, np.asarray(coefficients, np.float32)
+    )
 
 
 def padded(terms: list[Term]) -> tuple[Term, ...]:

@@ -80,7 +80,9 @@ def test_conjugate_gradients_reach_the_normal_equations(seed, overshoot, f, n):
     before = random.standard_normal((5, f)).astype(np.float32)
     factors = before.copy()
 
-    terms = [term(csr(values), to_half(other), [[0, 2], [1, 2]])]
+    entries = csr(values)
+    entries = entries._replace(values=entries.values.astype([np.float32, np.float64][seed % 2]))
+    terms = [term(entries, to_half(other), [[0, 2], [1, 2]])]
     loss = solve(terms, gram, pushed, ridges, factors, 60, overshoot)
     solve(terms, gram, pushed, ridges, once := before.copy(), 1, overshoot)
 
