@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from hashrec_spark.cli import main
+from hashrec_spark.kernels import PORTABLE
 from tests.platform.conftest import ROOT, environment, run, wait_for
 from tests.platform.standalone import Cluster
 
@@ -68,11 +68,14 @@ def scoring_has_begun(_, events):
     return any("SparkListenerJobStart" in event and "MapInArrow" in event for event in later)
 
 
-def test_lists_equal_local_modes_though_executors_are_killed(cluster, spark, inputs, tmp_path):
+def test_lists_equal_local_modes_though_executors_are_killed(cluster, inputs, tmp_path):
     given = [f"--interactions={inputs / 'ratings.parquet'}", f"--trust={inputs / 'trust.parquet'}"]
     (config := tmp_path / "shop.toml").write_text("model.relaxed_iterations = 4")
     given += [str(config)]
-    main(["run", *given, f"--warehouse={tmp_path / 'local'}", f"--export={tmp_path / 'local.csv'}"])
+    # A CPU with wider vectors than the pex's kernels use would round its sums differently.
+    as_packed = environment(NUMBA_CPU_NAME=PORTABLE[0], NUMBA_CPU_FEATURES=PORTABLE[1])
+    local = [f"--warehouse={tmp_path / 'local'}", f"--export={tmp_path / 'local.csv'}"]
+    run([sys.executable, "-m", "hashrec_spark.cli", "run", *given, *local], tmp_path, as_packed)
     expected = (tmp_path / "local.csv").read_text()
     assert expected.count("\n") == 4001
 
