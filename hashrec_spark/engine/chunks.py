@@ -51,30 +51,17 @@ def read_chunks(
 
 
 def _chunk(relation: str, id_count: int, table: pa.Table) -> Chunk:
-    encoded = [_encoded(column.combine_chunks()) for column in table.columns[:id_count]]
+    encoded = [pc.dictionary_encode(column.combine_chunks()) for column in table.columns[:id_count]]
     return Chunk(
         relation,
-        [ids.cast(pa.large_string()) for ids, _ in encoded],
-        [places.astype(np.min_scalar_type(len(ids)), copy=False) for ids, places in encoded],
+        [column.dictionary.cast(pa.large_string()) for column in encoded],
+        [c.indices.to_numpy().astype(np.min_scalar_type(len(c.dictionary))) for c in encoded],
         {
             name: _numbers(table[name].combine_chunks())
             for name in table.column_names[id_count:]
             if not pa.types.is_string(table[name].type)
         },
     )
-
-
-def _encoded(column: pa.Array) -> tuple[pa.Array, Array]:
-    """The distinct ids, and each row's place in them. Close integers need no hashing."""
-    if pa.types.is_int64(column.type):
-        ids = column.to_numpy()
-        if (span := int(ids.max()) - int(least := ids.min())) < 2 * len(ids):
-            ids, present = ids - least, np.zeros(span + 1, np.bool_)
-            present[ids] = True
-            places = np.cumsum(present, dtype=np.int32) - 1
-            return pa.array(np.flatnonzero(present) + least), places.take(ids)
-    encoded = pc.dictionary_encode(column)
-    return encoded.dictionary, encoded.indices.to_numpy()
 
 
 def _numbers(column: pa.Array) -> Array:

@@ -39,8 +39,9 @@ class Narrow:
         kind = np.min_scalar_type((most - least) // step)
         if kind.itemsize >= array.itemsize:
             return np.asarray, (array,)
-        small = array - least if least else array
-        if step > 1 and not np.array_equal(small, (small := small // step) * step):
+        offsets = array - least if least else array
+        small = offsets // step if step > 1 else offsets
+        if step > 1 and not np.array_equal(small * step, offsets):
             return np.asarray, (array,)
         return _widened, (small.astype(kind), array.dtype, least, step)
 
